@@ -79,7 +79,7 @@ impl App {
         let pool = Arc::new(Pool::new(data.join("checkouts"), server.pool_size + 1));
         let issuer = issuer(flags, &config.current())?.map(Arc::new);
         let store = Store::open(&database_url(&flags.storage, &data), config.clone()).await?;
-        let store = Arc::new(store.with_keys(artifacts.keys.clone())?);
+        let store = Arc::new(store.with_keys(artifacts.keys.clone())?.with_witness_file(data.join("audit-witness")));
         let mirrors = Arc::new(Mirrors::new(git(&env, &sandbox).await?, data.join("mirrors"), client.clone()));
         let tree_cache = Arc::new(TreeCache::new(env.variables(), forges.clone()));
         let workdirs = Arc::new(workdirs(flags, &env, &sandbox, &data)?);

@@ -22,7 +22,11 @@ fn trail(letters: &str) -> Vec<String> {
 fn trail_about(reason: &str, letters: &str) -> Vec<String> {
     let mut end = ChainEnd::default();
     let line = |(number, letter): (i64, char)| {
-        let record = AuditRecord::for_the_server(at(number), AuditEvent::EmergencyRequested { reason: reason.into() });
+        let begins =
+            letters.starts_with('-') && letters.find(|letter| letter != '-') == usize::try_from(number - 1).ok();
+        let event =
+            if begins { AuditEvent::SigningBegan } else { AuditEvent::EmergencyRequested { reason: reason.into() } };
+        let record = AuditRecord::for_the_server(at(number), event);
         if letter != '-' {
             return end.append(&record, &key(&letter.to_string())).unwrap().0;
         }
@@ -64,9 +68,10 @@ fn the_format_is_pinned() {
     MCowBQYDK2VwAyEAzCbPbw0RSK08MX0TLru7+FPoq2pYCVrBO4A4X/Rumds=
     -----END PUBLIC KEY-----
     ");
-    insta::assert_snapshot!(trail_about("why", "-A").join("\n"), @r#"
+    insta::assert_snapshot!(trail_about("why", "-AA").join("\n"), @r#"
     {"at":"1970-01-01T00:00:01Z","event":"emergency_requested","reason":"why","by":null,"repo":null,"pull":null,"through":"server","root":null,"rules":null,"number":1}
-    {"at":"1970-01-01T00:00:02Z","event":"emergency_requested","reason":"why","by":null,"repo":null,"pull":null,"through":"server","root":null,"rules":null,"number":2,"previous":"c015ef2fa4586ccbc023bead89e9a10a738bd8f027d1830a239bcbf53c7ca30a","key":"55e58c23b07221bc","digest":"3bae9ac3f3147e3d66adf54d4c442888b3f01b1afcf35f4863a6618f11af0415","signature":"kwPt6Tn0BWuccn1TKJJHWsorxSjce1DxDvwS63zN6ZiceQ2HDxxIYZYXTte5iAyG/Bw9F0Yhhp+xZl70vxCrDw=="}
+    {"at":"1970-01-01T00:00:02Z","event":"signing_began","by":null,"repo":null,"pull":null,"through":"server","root":null,"rules":null,"number":2,"previous":"c015ef2fa4586ccbc023bead89e9a10a738bd8f027d1830a239bcbf53c7ca30a","key":"55e58c23b07221bc","digest":"4be0a1787ed4c9e1dbed594fe36946f16d66e7b374247c612eb9d1a749958e9a","signature":"exQTB5FBmBvkJbTtQpsZOsyTXmKfdbsK4qOD8Xr4Dv7XZPmKe69Xpnr5nbNXc/+KBkVVFB/vCzKp2kCoY1SsCQ=="}
+    {"at":"1970-01-01T00:00:03Z","event":"emergency_requested","reason":"why","by":null,"repo":null,"pull":null,"through":"server","root":null,"rules":null,"number":3,"previous":"4be0a1787ed4c9e1dbed594fe36946f16d66e7b374247c612eb9d1a749958e9a","key":"55e58c23b07221bc","digest":"4554811bf6ad044da594a2a7663c1425f49a2bbf59c84c2021b779a18117bf65","signature":"kAOYvRh7mF3hSQ8CLBoOCQG6xv0rLkpR+DwGz+99AeuqK9ICMORkj70yF4P8DWR6Tmx5v/5hLU/cErnSz+ZVAA=="}
     "#);
 }
 
@@ -122,6 +127,8 @@ fn a_check_can_start_later_span_two_keys_or_allow_gaps() {
     let from = |number| Expectations { from: Some(number), ..both() };
     assert_verdict(&lines, &both(), "record 2, on line 2, has no signature");
     assert_verdict(&lines, &from(3), "Verified: records 3 to 6");
+    assert!(verdict(&lines, &from(3)).contains("Not checked: 2 lines before record 3"));
+    assert_verdict(&[&["{}".to_owned()], &lines[..1]].concat(), &from(1), "line 1, where record 1 belongs");
     assert_verdict(&lines[2..], &from(3), "Verified: records 3 to 6");
     assert_verdict(&lines[3..], &from(3), "record 3 was removed");
 

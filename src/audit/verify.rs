@@ -3,7 +3,7 @@
 use std::{cmp::Ordering, collections::BTreeMap, fmt, ops::RangeInclusive};
 
 use super::{ChainEnd, PublicKey, Record, chain::BadSignature};
-use crate::domain::records::Witness;
+use crate::{domain::records::Witness, render};
 
 /// What the person who checks an export knows apart from it.
 #[derive(Default)]
@@ -27,21 +27,24 @@ pub struct Proof {
     /// The first and the last record that each key has signed.
     by_key: BTreeMap<String, RangeInclusive<i64>>,
     is_filtered: bool,
+    witnesses: usize,
+    /// How many lines `from` has left out.
+    unchecked: usize,
 }
 
 /// The first fault of an export.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Tampering {
     #[error(
-        "line {line}, where record {expected} belongs, is not a numbered record in JSON: it was changed or added, or the \
-         file is not an export of this version's `plangate audit`"
+        "line {line}, where record {expected} belongs, is not a numbered record. It was changed or added, unless the file is \
+         CSV, has a record on several lines, or is from an older plangate: then export it again as JSON lines"
     )]
     Unreadable { line: usize, expected: i64 },
     #[error("record {number}, on line {line}, {why}")]
     Signature { number: i64, line: usize, why: BadSignature },
     #[error(
-        "record {number}, on line {line}, has no signature: it was added, or written by a version of plangate that did \
-         not sign. If such a version ran then, check the rest with --from and the number of the next signed record"
+        "record {number}, on line {line}, has no signature. It was added, or written by a version of plangate that did not \
+         sign. If such a version ran at its time, check the rest with --from and the number of the next signed record"
     )]
     Unsigned { number: i64, line: usize },
     #[error(
@@ -59,13 +62,28 @@ pub enum Tampering {
     OtherTrail(i64),
     #[error("one of the unsigned records 1 to {0} was changed after signing began")]
     UnsignedChanged(i64),
-    #[error("record {0} has another digest than its witness: the trail was rewritten at or before that record")]
+    #[error(
+        "record 1 has no signature, although signing did not begin at record {0}: the records before it were changed"
+    )]
+    Stripped(i64),
+    #[error(
+        "record {0} has another digest than its witness: the trail was rewritten, or restored from a backup, at or before it"
+    )]
     OtherDigest(i64),
     #[error(
-        "record {0}, which a witness names, is not among the signed records: it was removed, or the export is older"
+        "record {0}, which a witness names, is not among the checked records. It was removed, unless the export is older \
+         than the witness, or --from or a filter leaves it out"
     )]
     NotWitnessed(i64),
-    #[error("the export has no signed record, so nothing in it can be vouched for. Start the server, and export again")]
+    #[error(
+        "record {number} says that the database had lost record {lost}: the end of the trail was removed or changed. If the \
+         database was restored then, check the rest with --from {}", .number.saturating_add(1)
+)]
+    Lost { number: i64, lost: i64 },
+    #[error(
+        "the export has no signed record to check. If the filters and --from are right, the server has signed nothing \
+         yet: it does so from its first start on"
+    )]
     NothingSigned,
 }
 
@@ -74,22 +92,25 @@ struct Verifier<'a> {
     end: ChainEnd,
     proof: Option<Proof>,
     unseen_witnesses: Vec<&'a Witness>,
+    unchecked: usize,
 }
 
 /// Empty lines are skipped.
 pub fn verify(lines: impl Iterator<Item = String>, expected: &Expectations) -> Result<Proof, Tampering> {
     let end = ChainEnd { number: expected.from.map_or(0, |from| from - 1), digest: None };
-    let mut verifier = Verifier { expected, end, proof: None, unseen_witnesses: expected.witnesses.iter().collect() };
+    let mut verifier =
+        Verifier { expected, end, proof: None, unseen_witnesses: expected.witnesses.iter().collect(), unchecked: 0 };
     let mut records = (1..).zip(lines).filter(|(_, text)| !text.trim().is_empty());
     while let Some((line, text)) = records.next() {
         let next = verifier.end.number.saturating_add(1);
-        let record = match Record::parse(&text) {
-            Some(record) => record,
-            // A line before the first record that is asked for may be the very damage that --from is meant to pass.
-            None if expected.from.is_some() && verifier.proof.is_none() => continue,
-            None => return Err(Tampering::Unreadable { line, expected: next }),
-        };
-        match verifier.check(&record, line) {
+        let record = Record::parse(&text);
+        // An unreadable line may be the very damage that `from` is meant to pass.
+        let is_earlier = |from| from > 1 && record.as_ref().is_none_or(|record| record.number < from);
+        if verifier.proof.is_none() && expected.from.is_some_and(is_earlier) {
+            verifier.unchecked += 1;
+            continue;
+        }
+        match verifier.check(&record.ok_or(Tampering::Unreadable { line, expected: next })?, line) {
             Err(removed @ Tampering::Removed { number, found, .. }) => {
                 let later = records.find(|(_, text)| Record::parse(text).is_some_and(|record| record.number == number));
                 return Err(later.map_or(removed, |(line, _)| Tampering::Moved { number, line, after: found }));
@@ -106,9 +127,7 @@ pub fn verify(lines: impl Iterator<Item = String>, expected: &Expectations) -> R
 impl Verifier<'_> {
     fn check(&mut self, record: &Record, line: usize) -> Result<(), Tampering> {
         let (Expectations { keys, from, is_filtered, .. }, number) = (self.expected, record.number);
-        if self.proof.is_none() && from.is_some_and(|from| number < from) {
-            return Ok(());
-        }
+
         // Only the next signature can fix an unsigned record, and it does so only in a trail that is whole.
         let may_be_unsigned = self.proof.is_none() && from.is_none() && !is_filtered;
         let signed = match record.check_signature(keys) {
@@ -126,6 +145,15 @@ impl Verifier<'_> {
                     Tampering::UnsignedChanged(number - 1)
                 } else {
                     Tampering::OtherTrail(number)
+                });
+            }
+            if may_be_unsigned && number > 1 && record.field("event") != "signing_began" {
+                return Err(Tampering::Stripped(number));
+            }
+            if record.field("event") == "records_lost" {
+                return Err(Tampering::Lost {
+                    number,
+                    lost: record.field("witness")["number"].as_i64().unwrap_or_default(),
                 });
             }
             self.accept(Witness { number, digest }, key, if may_be_unsigned { number - 1 } else { 0 })?;
@@ -158,6 +186,8 @@ impl Verifier<'_> {
             unsigned,
             by_key: BTreeMap::new(),
             is_filtered: self.expected.is_filtered,
+            witnesses: self.expected.witnesses.len(),
+            unchecked: self.unchecked,
         });
         let signed = proof.by_key.entry(key.id.clone()).or_insert(number..=number);
         (*signed, proof.last, proof.count) = (*signed.start()..=number, record, proof.count + 1);
@@ -167,7 +197,7 @@ impl Verifier<'_> {
 
 impl fmt::Display for Proof {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { first, last, count, unsigned, by_key, is_filtered } = self;
+        let Self { first, last, count, unsigned, by_key, is_filtered, witnesses, unchecked } = self;
         let end = last.number;
         if *is_filtered {
             writeln!(
@@ -185,9 +215,15 @@ impl fmt::Display for Proof {
                  have not changed since that record was signed."
             )?;
         }
+        if *unchecked > 0 {
+            writeln!(f, "Not checked: {} before record {first}.", render::count(*unchecked, "line"))?;
+        }
         for (id, signed) in by_key {
             writeln!(f, "Key {id} has signed from record {} to record {}.", signed.start(), signed.end())?;
         }
-        writeln!(f, "The last record is {last}. To rule out that later ones were cut off, give the newest --witness.")
+        match witnesses {
+            0 => writeln!(f, "The last record is {last}. Only a --witness can show whether later ones were cut off."),
+            _ => writeln!(f, "The last record is {last}, and every witness fits."),
+        }
     }
 }

@@ -15,10 +15,11 @@ use strum::VariantNames;
 use super::print;
 use crate::{
     app,
+    artifacts::Keyring,
     audit::{self, Expectations, PublicKey, SigningKey},
     config::StorageFlags,
     domain::{
-        base::{EnvName, Login, Repo, RepoPath},
+        base::{EnvName, Login, RepoPath},
         records::{AuditEvent, AuditFilter, RootFilter, Witness},
     },
     store::Cursor,
@@ -29,11 +30,11 @@ use crate::{
 pub struct Flags {
     #[command(subcommand)]
     command: Option<AuditCommand>,
-    /// Only this repository, as host/owner/name
+    /// Only this repository, as owner/name or host/owner/name
     #[arg(long)]
-    repo: Option<Repo>,
+    repo: Option<String>,
     /// Only the pull request with this number
-    #[arg(long, value_name = "NUMBER", value_parser = value_parser!(i64).range(1..))]
+    #[arg(long, value_name = "NUMBER", value_parser = AuditFilter::parse_pull)]
     pull: Option<i64>,
     /// Only the roots of this environment
     #[arg(long, value_name = "NAME")]
@@ -44,8 +45,8 @@ pub struct Flags {
     /// Only this kind of record
     #[arg(long, value_parser = PossibleValuesParser::new(AuditEvent::VARIANTS))]
     event: Option<String>,
-    /// Only what this person did
-    #[arg(long, value_name = "LOGIN")]
+    /// Only the records whose `by` is this person
+    #[arg(long, value_name = "LOGIN", value_parser = AuditFilter::parse_login)]
     by: Option<Login>,
     /// The first day, as YYYY-MM-DD in UTC
     #[arg(long, value_name = "DAY", value_parser = AuditFilter::parse_day)]
@@ -72,8 +73,8 @@ struct VerifyFlags {
     /// A file with the output of `plangate audit key`. Repeat this for each key that the server has had
     #[arg(long, value_name = "PEM", required = true)]
     key: Vec<PathBuf>,
-    /// A record that the export must have, as an apply's comment gives it. This can be repeated
-    #[arg(long, value_name = "NUMBER:DIGEST")]
+    /// A record that the export must have, as an apply's comment gives it. Give several with commas
+    #[arg(long, value_name = "NUMBER:DIGEST", value_delimiter = ',')]
     witness: Vec<Witness>,
     /// Check only the records from this number on
     #[arg(long, value_name = "NUMBER", value_parser = value_parser!(i64).range(1..))]
@@ -87,7 +88,7 @@ pub async fn run(flags: &Flags) -> anyhow::Result<()> {
     let text = match &flags.command {
         None => return list(flags).await,
         Some(AuditCommand::Key(storage)) => {
-            SigningKey::derive(app::existing_keyring(storage)?.current())?.public.to_pem()
+            SigningKey::derive(servers_keyring(storage).await?.current())?.public.to_pem()
         }
         Some(AuditCommand::Verify(flags)) => verify(flags)?,
     };
@@ -95,8 +96,11 @@ pub async fn run(flags: &Flags) -> anyhow::Result<()> {
 }
 
 async fn list(flags: &Flags) -> anyhow::Result<()> {
+    let mut reader = app::offline_reader(&flags.storage).await?;
+    let known = if flags.repo.is_some() { reader.repos().await? } else { Vec::new() };
+    let repo = flags.repo.as_ref().map(|name| AuditFilter::parse_repo(name, &known)).transpose();
     let filter = AuditFilter {
-        repo: flags.repo.clone(),
+        repo: repo.map_err(|problem| anyhow::anyhow!("--repo: {problem}"))?,
         pull: flags.pull,
         environment: flags.environment.clone(),
         root: flags.dir.clone().map(RootFilter::Dir),
@@ -107,7 +111,6 @@ async fn list(flags: &Flags) -> anyhow::Result<()> {
         until: flags.until,
     };
     filter.check_days().map_err(anyhow::Error::msg)?;
-    let mut reader = app::offline_reader(&flags.storage).await?;
     let mut after = 0;
     loop {
         let records = reader.audit_page(&filter, Cursor::After(after)).await?;
@@ -131,6 +134,22 @@ fn verify(flags: &VerifyFlags) -> anyhow::Result<String> {
     let verdict = audit::verify(lines, &expected);
     read.with_context(|| format!("cannot read {}", flags.file.display()))?;
     Ok(verdict.context("not verified")?.to_string())
+}
+
+/// A data directory keeps its `artifact.key` after the server has been given another key, so the keys that were found
+/// are compared with those of the servers that run. Without a database there is nothing to compare with.
+pub(super) async fn servers_keyring(storage: &StorageFlags) -> anyhow::Result<Keyring> {
+    let keyring = app::existing_keyring(storage)?;
+    let servers = match app::offline_reader(storage).await {
+        Ok(mut reader) => reader.server_profiles().await.unwrap_or_default(),
+        Err(_) => Vec::new(),
+    };
+    if !servers.is_empty() && servers.iter().all(|server| server.keys.first() != keyring.ids().first()) {
+        eprintln!(
+            "plangate: warning: the running server signs with another key: set PLANGATE_ARTIFACT_KEY as it has it"
+        );
+    }
+    Ok(keyring)
 }
 
 pub(super) fn read_public_keys(files: &[PathBuf]) -> anyhow::Result<Vec<PublicKey>> {

@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use anyhow::Context;
 use clap::Args;
 
-use super::{audit::read_public_keys, print};
+use super::{
+    audit::{read_public_keys, servers_keyring},
+    print,
+};
 use crate::{
     app,
     audit::{self, Record, SigningKey},
@@ -26,7 +29,7 @@ pub struct Flags {
 }
 
 pub async fn show(flags: &Flags) -> anyhow::Result<()> {
-    let (run, keyring) = (RunId(flags.run), app::existing_keyring(&flags.storage)?);
+    let (run, keyring) = (RunId(flags.run), servers_keyring(&flags.storage).await?);
     let mut trusted = read_public_keys(&flags.key)?;
     for key in keyring.all() {
         trusted.push(SigningKey::derive(key)?.public);

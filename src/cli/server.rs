@@ -35,7 +35,7 @@ pub async fn serve(flags: &ServerFlags) -> anyhow::Result<()> {
     let listener = http::Listener::bind(&flags.http).await?;
     let metrics_listener = http::Listener::bind_for_metrics(&flags.http).await?;
     let metrics_address = metrics_listener.as_ref().map(http::Listener::address).transpose()?;
-    app.store.begin_signing().await?;
+    app.store.check_audit_trail().await?;
     app.leases.register().await?;
     if app.store.record_rules().await? {
         app.store.resync_open_subjects(|_| true).await?;

@@ -195,8 +195,8 @@ async fn the_audit_trail_keeps_its_records_and_is_signed_from_the_upgrade_on() {
         // `plangate audit` runs no migrations, so it has to read the database both before and after them.
         assert_eq!(audit_trail(&database).await, old);
         let (store, replica) = (database.open().await, database.open().await);
-        tokio::try_join!(store.begin_signing(), replica.begin_signing()).unwrap();
-        store.begin_signing().await.unwrap();
+        tokio::try_join!(store.check_audit_trail(), replica.check_audit_trail()).unwrap();
+        store.check_audit_trail().await.unwrap();
         store
             .with_queue(|queue_tx| [true, false].map(|stops| queue_tx.stop_applies(&samples::login("admin"), stops)))
             .await

@@ -9,9 +9,10 @@ use super::{
 use crate::domain::{
     base::truncate_middle,
     command::CommandName,
+    records::RootChecks,
     rules::{
-        CheckMode, CheckName, CheckProgress, CheckResult, CheckTarget, CheckVerdict, Cost, Finding, GuardAction,
-        GuardViolation, TriggeredGuard,
+        CheckMode, CheckName, CheckProgress, CheckResult, CheckVerdict, Cost, Finding, GuardAction, GuardViolation,
+        TriggeredGuard,
     },
     terraform::RootId,
 };
@@ -19,8 +20,6 @@ use crate::domain::{
 const TABLE_BYTES: usize = 12_000;
 const OUTPUT_BYTES: usize = 1500;
 const MAX_OUTPUTS: usize = 4;
-
-pub type RootChecks = BTreeMap<CheckTarget, CheckProgress<CheckResult>>;
 
 fn results(checks: &RootChecks) -> impl Iterator<Item = &CheckResult> {
     checks.values().flat_map(|progress| if let CheckProgress::Done(results) = progress { &results[..] } else { &[] })

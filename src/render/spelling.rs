@@ -16,7 +16,7 @@ use crate::domain::{
 pub struct Spelling<'a> {
     /// The value of `--executable-name`.
     own_name: Option<&'a str>,
-    /// The repository in which the message is read.
+    /// The repository in which the message is read. It is `None` for the API, whose token is for all repositories.
     repo: Option<&'a Repo>,
     /// The other repositories that the reader may see. Anyone may read a comment, so there it is `None`.
     readable: Option<&'a BTreeSet<Repo>>,
@@ -134,7 +134,7 @@ impl<'a> Spelling<'a> {
     }
 
     fn may_name(self, repo: &Repo) -> bool {
-        self.repo == Some(repo) || self.readable.is_some_and(|readable| readable.contains(repo))
+        self.repo.is_none_or(|own| own == repo) || self.readable.is_some_and(|readable| readable.contains(repo))
     }
 }
 

@@ -1,7 +1,5 @@
 //! Reads the runs and plans that the web pages show.
 
-use std::collections::BTreeSet;
-
 use super::{Store, from_json, to_json};
 use crate::{
     domain::{
@@ -59,12 +57,6 @@ impl Store {
         );
         let found = select.bind(run.report.0).bind(root).bind(to_json(&target)?).fetch_optional(&self.reader).await?;
         found.map_or(Ok(RunResult::Overwritten), |progress| Ok(RunResult::Checks(target, from_json(&progress)?)))
-    }
-
-    /// A subject outlives its reports, which are deleted after 30 days.
-    pub async fn existing_reports(&self, subject_id: &SubjectId) -> Result<BTreeSet<ReportId>, Fault> {
-        let select = sqlx::query_scalar("SELECT id FROM reports WHERE pull = $1").bind(subject_id.to_string());
-        Ok(select.fetch_all(&self.reader).await?.into_iter().map(ReportId).collect())
     }
 
     /// Lists the headings of the subject's latest reports, newest first.

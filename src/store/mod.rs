@@ -15,6 +15,7 @@ mod history;
 mod inbox;
 mod interests;
 mod inventory;
+mod last_witness;
 mod offline;
 mod outbox;
 mod plans;
@@ -33,7 +34,10 @@ mod syncs;
 mod transaction;
 mod wakeups;
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
@@ -64,6 +68,7 @@ pub struct Store {
     subjects: subjects::SubjectCache,
     cipher: step_cipher::StepCipher,
     signing_key: Option<SigningKey>,
+    last_witness: last_witness::LastWitness,
     /// Every writer but a webhook waits here first, so that a webhook is never far from the front of the writer's line.
     writer_line: Mutex<()>,
     /// Decisions wait for each other here, so that they do not each hold a connection while they wait.
@@ -96,6 +101,7 @@ impl Store {
             queue: Default::default(),
             cipher: Default::default(),
             signing_key: None,
+            last_witness: Default::default(),
             writer_line: Mutex::default(),
             decision_lock: Mutex::default(),
             event_batch: Default::default(),
@@ -108,6 +114,10 @@ impl Store {
     pub fn with_keys(self, keys: Keyring) -> Result<Self, Fault> {
         let signing_key = Some(SigningKey::derive(keys.current())?);
         Ok(Self { signing_key, cipher: step_cipher::StepCipher(Some(keys)), ..self })
+    }
+
+    pub fn with_witness_file(self, file: PathBuf) -> Self {
+        Self { last_witness: last_witness::LastWitness::kept_in(file), ..self }
     }
 
     async fn write(&self) -> sqlx::Result<PooledConnection> {

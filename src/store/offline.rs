@@ -1,11 +1,12 @@
 //! Reads the database without a running server, and without migrating it.
 
-use super::{Connection, Cursor, audit, connections, inventory, repo_names};
+use super::{Connection, Cursor, audit, connections, from_json, inventory, repo_names};
 use crate::{
     domain::{
         base::Repo,
         pull::RepoNames,
         records::{AuditFilter, InventoryRow},
+        rules::ServerProfile,
     },
     fault::Fault,
 };
@@ -25,6 +26,18 @@ impl OfflineReader {
     pub async fn inventory(&mut self, repo: Option<&Repo>) -> Result<Vec<InventoryRow>, Fault> {
         let names = self.repo_names().await;
         inventory::read_by_current_names(&mut self.0, repo, &names).await
+    }
+
+    /// Lists each repository by its stored name and by its current one.
+    pub async fn repos(&mut self) -> Result<Vec<Repo>, Fault> {
+        let names = self.repo_names().await;
+        let stored: Vec<String> = sqlx::query_scalar("SELECT id FROM repos").fetch_all(&mut *self.0).await?;
+        Ok(stored.iter().filter_map(|name| name.parse().ok()).flat_map(|repo| [names.current(&repo), repo]).collect())
+    }
+
+    pub async fn server_profiles(&mut self) -> Result<Vec<ServerProfile>, Fault> {
+        let profiles: Vec<String> = sqlx::query_scalar("SELECT profile FROM servers").fetch_all(&mut *self.0).await?;
+        profiles.iter().map(|profile| from_json(profile)).collect()
     }
 
     /// A database that no server of this version has opened lacks the table, and knows of no rename.

@@ -1,7 +1,5 @@
 //! The comments and statuses that the forge does not have yet.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 use sqlx::{Row, any::AnyRow};
 
@@ -10,7 +8,7 @@ use crate::{
     domain::{
         base::{CommentId, ReportId, SubjectId},
         pull::SentStatus,
-        records::{Report, RootLine, ServerId},
+        records::{Report, RootFindings, RootLine, ServerId},
         terraform::RootId,
     },
     fault::Fault,
@@ -56,32 +54,37 @@ impl Store {
                 .bind(id.0)
                 .fetch_one(&self.reader)
                 .await?;
-        let rows: Vec<(String, String)> =
-            sqlx::query_as("SELECT root, line FROM report_lines WHERE report = $1 AND revision <= $2")
-                .bind(id.0)
-                .bind(revision.unwrap_or(i64::MAX))
-                .fetch_all(&self.reader)
-                .await?;
-        let lines = rows.into_iter().map(|(root, line)| Ok((from_json(&root)?, from_json(&line)?)));
+        let RootFindings { lines, checks } = self.findings(id, revision).await?;
         let runs = self.runs_where("SELECT record FROM history WHERE report = $1 ORDER BY id", id.0).await?;
         let runs =
             runs.into_iter().filter(|run| run.kind.check_target().is_none()).map(|run| (run.root, run.id)).collect();
-        let mut report = Report {
+        Ok(Report {
             heading: from_json(&heading)?,
             is_outdated: outdated != 0,
             progress,
             witness: witness.as_deref().map(from_json).transpose()?,
             runs,
-            lines: lines.collect::<Result<_, Fault>>()?,
-            checks: BTreeMap::new(),
-        };
+            lines,
+            checks,
+        })
+    }
+
+    /// Returns the report's lines as of `revision`, and its checks. A report that has been deleted has none.
+    pub async fn findings(&self, id: ReportId, revision: Option<i64>) -> Result<RootFindings, Fault> {
+        let mut findings = RootFindings::default();
+        let select = sqlx::query_as::<_, (String, String)>(
+            "SELECT root, line FROM report_lines WHERE report = $1 AND revision <= $2",
+        );
+        for (root, line) in select.bind(id.0).bind(revision.unwrap_or(i64::MAX)).fetch_all(&self.reader).await? {
+            findings.lines.insert(from_json(&root)?, from_json(&line)?);
+        }
         let select = sqlx::query_as::<_, (String, String, String)>(
             "SELECT root, subject, record FROM report_checks WHERE report = $1",
         );
         for (root, target, record) in select.bind(id.0).fetch_all(&self.reader).await? {
-            report.checks.entry(from_json(&root)?).or_default().insert(from_json(&target)?, from_json(&record)?);
+            findings.checks.entry(from_json(&root)?).or_default().insert(from_json(&target)?, from_json(&record)?);
         }
-        Ok(report)
+        Ok(findings)
     }
 
     /// Returns the subject's reports that say where it stands, with that text. There is one, or none.

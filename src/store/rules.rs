@@ -18,12 +18,13 @@ impl Store {
             sqlx::query_scalar("DELETE FROM rules RETURNING digest").fetch_optional(&mut transaction).await?;
         sqlx::query("INSERT INTO rules (digest) VALUES ($1)").bind(to_json(&digest)?).execute(&mut transaction).await?;
         let replaced = previous.as_deref().map(from_json).transpose()?.filter(|previous| *previous != digest);
-        if let Some(previous_digest) = replaced.clone() {
-            let now = Timestamp::now();
-            let record = AuditRecord::for_the_server(now, AuditEvent::RulesChanged { digest, previous_digest });
-            self.add_to_audit_trail(&mut transaction, &[&record]).await?;
-        }
+        let changed = |previous_digest| {
+            AuditRecord::for_the_server(Timestamp::now(), AuditEvent::RulesChanged { digest, previous_digest })
+        };
+        let record = replaced.clone().map(changed);
+        let witness = self.add_to_audit_trail(&mut transaction, &Vec::from_iter(&record)).await?;
         transaction.commit().await?;
+        self.remember(witness);
         Ok(replaced.is_some())
     }
 }

@@ -191,7 +191,7 @@ impl Store {
             .effects
             .iter()
             .filter_map(|effect| if let Effect::Audit(record) = effect { Some(&**record) } else { None });
-        self.add_to_audit_trail(&mut transaction, &audited.collect::<Vec<_>>()).await?;
+        let witness = self.add_to_audit_trail(&mut transaction, &audited.collect::<Vec<_>>()).await?;
         inventory::store_effects(&mut transaction, &self.config.current(), &changes.effects).await?;
         let mut wakeups: BTreeSet<_> = changes.effects.iter().filter_map(work_caused_by).collect();
         if queue_has_changed {
@@ -204,7 +204,9 @@ impl Store {
         if let Some(version) = version {
             self.queue.set(version, changes.queue);
         }
-        self.commit_and_wake(transaction, &Vec::from_iter(wakeups)).await
+        self.commit_and_wake(transaction, &Vec::from_iter(wakeups)).await?;
+        self.remember(witness);
+        Ok(())
     }
 }
 

@@ -73,9 +73,30 @@ fn what_is_done_to_the_database_shows_and_gets_no_receipt() {
     // A damaged trail does not stop the server, and what it records from then on can still be proved.
     world.sql(&["UPDATE audit SET record = 'damaged' WHERE id = 2"]);
     world.open_approved(root(APP, "v2")).says("author", "/apply").assert_contains("Applied");
-    let rest: Vec<_> = world.run_cli(&["audit"]).lines().skip(2).map(str::to_owned).collect();
-    assert_starts(&world.verify_export(rest.join("\n"), &["--from=3"]), "Verified: records 3 to 5");
-    assert_starts(&world.verify_export(world.run_cli(&["audit"]), &["--from=3"]), "Verified: records 3 to 5");
+    assert_starts(&world.verify_export(world.run_cli(&["audit"]), &["--from=4"]), "Verified: records 4 to 6");
+}
+
+#[test]
+fn the_server_does_not_sign_over_a_trail_that_was_cut_or_stripped() {
+    let strip = "UPDATE audit SET record = replace(json_remove(record, '$.number', '$.previous', '$.key', '$.digest', '$.signature'), 'reviewer', 'other')";
+    for (change, restarts, verdict) in [
+        ("DELETE FROM audit WHERE id > 1", false, "record 2 says that the database had lost record 3"),
+        ("DELETE FROM audit", true, "record 1 says that the database had lost record 3"),
+        (strip, false, "record 1 has no signature, although"),
+        (strip, true, "record 5 says that the database had lost record 3"),
+    ] {
+        let world = World::start();
+        world.open_approved(root(PROD, "v2")).says("author", "/apply");
+        world.sql(&[change]);
+        if restarts {
+            world.restart_bot();
+        }
+        let newest = witness_in(&world.open_approved(root(APP, "v2")).says("author", "/apply"));
+        assert_starts(
+            &world.verify_export(world.run_cli(&["audit"]), &[&newest]),
+            &format!("exit 1: plangate: not verified: {verdict}"),
+        );
+    }
 }
 
 #[test]
@@ -167,6 +188,12 @@ fn two_replicas_share_one_chain_through_a_change_of_the_key() {
     std::fs::write(world.path("old.pem"), old_key).unwrap();
     assert_starts(&world.verify_export(&trail, &["--key=old.pem", &witness]), "Verified: records 1 to 9");
 
+    let stale = world
+        .with_the_bots_settings(program())
+        .args(["audit", "key"])
+        .env("PLANGATE_ARTIFACT_KEY", ARTIFACT_KEY)
+        .output();
+    assert!(String::from_utf8(stale.unwrap().stderr).unwrap().contains("the running server signs with another key"));
     world.set_bot_env("PLANGATE_OTHER_ARTIFACT_KEYS", "");
     assert!(try_cli(&world, &["receipt", &first_run]).contains("add its other public key with --key"));
     assert_starts(&try_cli(&world, &["receipt", &first_run, "--key=old.pem"]), "{");

@@ -1,6 +1,9 @@
 //! Records in format 1. Each test makes some, and rewrites them as that format had them.
 
-use crate::support::{APP, DATA, Files, Merge, PROD, STAGE, World, failure_in, file, root, run, submodule};
+use crate::support::{
+    APP, DATA, Files, Merge, PAGES_URL, PROD, STAGE, Visitor, World, eventually, failure_in, file, pull_page, root,
+    run, submodule,
+};
 
 /// `checked_out` is the only folder whose code the plan had, if it did not have all.
 fn rewrite_as_format_1(world: &World, checked_out: Option<&str>) {
@@ -76,4 +79,16 @@ fn the_inventory_is_filled_from_the_audit_trail_where_that_tells() {
         "live/prod/app ahead",
         "live/stage/app failed",
     ]);
+}
+
+#[test]
+fn the_page_of_an_approved_pull_request_has_its_approvals_read() {
+    let world = World::builder().on_postgres().with_sign_in(PAGES_URL).start();
+    let pr = world.open_approved(root(APP, "v2"));
+    pr.wait_for_top("approved by");
+    let header = "cover::jsonb - 'last_reviews' - 'reviews_read_under' - 'living_comment'";
+    psql(&world, &format!("UPDATE pulls SET cover = ({header})::text, version = 'rewritten'"));
+    let visitor = Visitor::sign_in(&world, "reader");
+    visitor.read(&pull_page(1)).assert_says(&["The approvals are being read"]);
+    eventually("the page has the approval", || visitor.read(&pull_page(1)).0.contains("approved by reviewer"));
 }

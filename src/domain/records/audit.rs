@@ -96,6 +96,10 @@ pub enum AuditEvent {
     },
     /// The first signed record of a trail that already had unsigned ones. Its `previous` covers them all.
     SigningBegan,
+    /// The server has found that the database no longer has the last record that this server had written.
+    RecordsLost {
+        witness: Witness,
+    },
     AppliesStopped,
     AppliesAllowed,
     HoldReleased,

@@ -3,7 +3,7 @@
 use jiff::civil::Date;
 
 use crate::domain::{
-    base::{EnvName, Login, Repo, RepoPath, RunId},
+    base::{EnvName, InvalidName, Login, Repo, RepoPath, RunId},
     terraform::RootId,
 };
 
@@ -35,6 +35,24 @@ impl AuditFilter {
     pub fn parse_day(text: &str) -> Result<Date, &'static str> {
         let day = text.trim().parse::<Date>().ok().filter(|day| day.to_string() == text.trim());
         day.ok_or("write a day as YYYY-MM-DD, such as 2026-03-31")
+    }
+
+    /// `known` are the repositories whose names work without the host.
+    pub fn parse_repo(name: &str, known: &[Repo]) -> Result<Repo, &'static str> {
+        let mut named = known.iter().filter(|repo| repo.full_name().eq_ignore_ascii_case(name));
+        match named.next() {
+            Some(first) if named.all(|other| other == first) => Ok(first.clone()),
+            Some(_) => Err("several forges have that name, so write it as host/owner/name"),
+            None => name.parse().map_err(|_| "no such repository is known: write owner/name, or host/owner/name"),
+        }
+    }
+
+    pub fn parse_pull(text: &str) -> Result<i64, &'static str> {
+        text.trim_start_matches(['#', '!']).parse().ok().filter(|number| *number > 0).ok_or("write its number")
+    }
+
+    pub fn parse_login(text: &str) -> Result<Login, InvalidName> {
+        text.trim_start_matches('@').parse()
     }
 
     pub fn check_days(&self) -> Result<(), &'static str> {

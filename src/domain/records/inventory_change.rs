@@ -163,8 +163,11 @@ impl InventoryEntry {
             Some((_, position)) => position,
             None => None,
         };
-        let is_other_and_good =
-            |earlier: &LastApply| earlier.result == ApplyResult::Succeeded && earlier.commit != apply.commit;
+        // No revert leads back to the code of another pull request that was never merged.
+        let was_abandoned = matches!(self.code, AppliedCode::Unmerged(pull) if pull != apply.pull);
+        let is_other_and_good = |earlier: &LastApply| {
+            earlier.result == ApplyResult::Succeeded && earlier.commit != apply.commit && !was_abandoned
+        };
         self.last_good = self.last_apply.take().filter(is_other_and_good).or(self.last_good.take());
         self.last_apply = Some(apply);
         self.observe(position, seen);

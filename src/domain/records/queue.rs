@@ -333,6 +333,11 @@ impl Queue {
         self.runs.get(&claim.run.id).filter(|run| run.lease().is_some_and(|lease| lease.attempt == claim.attempt))
     }
 
+    /// Whether the subject's apply of this root still pauses other applies.
+    pub fn is_paused_by(&self, subject: &SubjectId, root: &RootId) -> bool {
+        self.pauses.values().any(|pause| pause.subject == *subject && pause.root.id == *root)
+    }
+
     /// The pauses that this subject caused, or that stop one of its roots.
     pub fn pauses_of<'a>(
         &'a self,

@@ -27,8 +27,17 @@ pub struct Report {
     /// Each root's latest run that is not a check.
     pub runs: BTreeMap<RootId, RunId>,
     pub lines: BTreeMap<RootId, RootLine>,
-    pub checks: BTreeMap<RootId, BTreeMap<CheckTarget, CheckProgress<CheckResult>>>,
+    pub checks: BTreeMap<RootId, RootChecks>,
 }
+
+/// What one or more reports say about their roots.
+#[derive(Default)]
+pub struct RootFindings {
+    pub lines: BTreeMap<RootId, RootLine>,
+    pub checks: BTreeMap<RootId, RootChecks>,
+}
+
+pub type RootChecks = BTreeMap<CheckTarget, CheckProgress<CheckResult>>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -432,6 +441,16 @@ impl RootLine {
         match self {
             Self::Planned(shown) | Self::Replanned { shown, .. } | Self::WithdrawnPlan { shown, .. } => Some(shown),
             _ => None,
+        }
+    }
+
+    /// The line once the pause that it tells of has ended. What is left to do is then the same as after a failure.
+    pub fn resumed(self) -> Self {
+        match self {
+            Self::Interrupted { text, .. } | Self::ApplyFailed { text, .. } => {
+                Self::ApplyFailed { text, rescued: None }
+            }
+            other => other,
         }
     }
 

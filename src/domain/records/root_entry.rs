@@ -46,6 +46,7 @@ pub struct RootEntry {
     /// The comment that shows the root's latest plan.
     #[serde(rename = "round")]
     pub plan_report: Option<ReportId>,
+    /// The latest run that is neither a check nor a scan.
     pub last_run: Option<RunId>,
     pub last_plan: Option<PlanId>,
     pub checks: BTreeMap<CheckTarget, CheckProgress<(CheckName, CheckSummary)>>,

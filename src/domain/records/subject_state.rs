@@ -214,6 +214,12 @@ impl SubjectState {
             && self.header.search != RootSearch::NotYet
     }
 
+    /// Whether the plans are from a version that kept no copy of the reviews. The next event reads them.
+    pub fn has_unread_reviews(&self, config: &ServerConfig) -> bool {
+        let is_older = self.header.reviews_read_under.is_none() && self.header.living_comment.is_none();
+        is_older && *self.kind() == SubjectKind::PullRequest && self.awaits_reviews(config)
+    }
+
     /// The states on which a write by another subject would undo what this one has shown.
     pub fn matched_states(&self) -> BTreeSet<StateKey> {
         let matched = self.entries.values().filter(|entry| entry.matches_its_state());

@@ -8,8 +8,7 @@ mod verdict;
 use std::collections::BTreeMap;
 
 use super::{
-    CommentContext, Links, MAX_COMMENT_BYTES,
-    checks::{self, RootChecks},
+    CommentContext, Links, MAX_COMMENT_BYTES, checks,
     markdown::{code, code_list, whole_lines},
     progress::PROGRESS_BYTES,
 };
@@ -17,7 +16,7 @@ use crate::{
     domain::{
         base::{EnvName, RunId, Sha},
         command::CommandName,
-        records::{PlanComparison, Report, RootLine, ShownPlan},
+        records::{PlanComparison, Report, RootChecks, RootFindings, RootLine, ShownPlan},
         terraform::{RootCondition, RootId, RulesRoot, Unclaimed},
     },
     render::Spelling,
@@ -149,8 +148,7 @@ pub fn render(
 
 /// Returns what the comments say about these roots, apart from their table and the text of their plans.
 pub fn findings(
-    lines: &BTreeMap<RootId, RootLine>,
-    root_checks: &BTreeMap<RootId, RootChecks>,
+    RootFindings { lines, checks: root_checks }: &RootFindings,
     unclaimed: &Unclaimed,
     head: &Sha,
     context: &CommentContext<'_>,

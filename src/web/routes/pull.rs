@@ -17,7 +17,7 @@ use crate::{
     app::App,
     domain::{
         base::SubjectId,
-        records::{Queue, Report, RootLine, RootStatus, SubjectState},
+        records::{Queue, RootFindings, RootLine, RootStatus, SubjectState},
     },
     fault::Fault,
     render::Links,
@@ -26,7 +26,7 @@ use crate::{
         access::Access,
         buttons,
         error::{PageError, parameter},
-        views::{CurrentLines, PlanList, PlanQuery, PullData, PullPage},
+        views::{PlanList, PlanQuery, PullData, PullPage},
     },
 };
 
@@ -66,6 +66,9 @@ pub async fn page(
 ) -> Result<Html<String>, PageError> {
     let App { store, config, forges, .. } = &*access.app;
     let (subject, queue, links) = path.open(&access).await?;
+    if subject.has_unread_reviews(&config.current()) {
+        store.request_resync(&subject.id).await?;
+    }
     let mut plans = PlanList::new(query, &subject, &links)?;
     if !access.shows(&plans.version) {
         // Outlines are loaded one at a time, since all of them together can be very large.
@@ -91,7 +94,7 @@ pub async fn page(
     others.extend(held_in.filter(|repo| **repo != subject.id.repo));
     let data = PullData {
         readable: access.readable_repos(others).await?,
-        current: current_lines(store, &subject, &queue).await?,
+        current: current_findings(store, &subject, &queue).await?,
         headings: store.latest_headings(&subject.id).await?,
         pressed_after: parameter("pressed", &press.pressed, "a number")?.zip(access.login().cloned()),
         account: forges.of(&subject.id.repo).ok().map(|forge| forge.account()),
@@ -107,18 +110,15 @@ pub async fn page(
 
 /// Collects the lines of the subject's comments that still hold. A failed apply or a plan that replaced a stale one is
 /// in the comment of the root's last run.
-async fn current_lines(store: &Store, subject: &SubjectState, queue: &Queue) -> Result<CurrentLines, Fault> {
+async fn current_findings(store: &Store, subject: &SubjectState, queue: &Queue) -> Result<RootFindings, Fault> {
     let mut reports = BTreeMap::new();
-    let kept = store.existing_reports(&subject.id).await?;
-    for id in
-        subject.entries.values().filter_map(|entry| entry.plan_report).collect::<BTreeSet<_>>().intersection(&kept)
-    {
-        reports.insert(*id, store.report(*id, None).await?);
+    for id in subject.entries.values().filter_map(|entry| entry.plan_report).collect::<BTreeSet<_>>() {
+        reports.insert(id, store.findings(id, None).await?);
     }
-    let mut current = CurrentLines::default();
+    let mut current = RootFindings::default();
     for entry in subject.entries.values() {
         let root = &entry.root.id;
-        let mut take_line = |report: &mut Report| {
+        let mut take_line = |report: &mut RootFindings| {
             let line = report.lines.remove(root).filter(|line| entry.is_described_by(line))?;
             current.checks.extend(report.checks.remove_entry(root));
             Some(line)
@@ -136,6 +136,7 @@ async fn current_lines(store: &Store, subject: &SubjectState, queue: &Queue) -> 
         if let Some(RootLine::Planned(shown) | RootLine::Replanned { shown, .. }) = &mut line {
             shown.held_by = queue.other_holder(&subject.id, &entry.root);
         }
+        let line = if queue.is_paused_by(&subject.id, root) { line } else { line.map(RootLine::resumed) };
         current.lines.extend(line.map(|line| (root.clone(), line)));
     }
     Ok(current)

@@ -59,16 +59,14 @@ impl AuditQuery {
         let event = |name: &str| {
             AuditEvent::VARIANTS.contains(&name).then(|| name.to_owned()).ok_or("choose one from the list")
         };
-        let number = |text: &str| {
-            text.trim_start_matches(['#', '!']).parse().ok().filter(|number| *number > 0).ok_or("write its number")
-        };
+
         let filter = AuditFilter {
-            repo: field("Repository", &self.repo, |name| find_repo(name, known))?,
-            pull: field("Pull request", &self.pull, number)?,
+            repo: field("Repository", &self.repo, |name| AuditFilter::parse_repo(name, known))?,
+            pull: field("Pull request", &self.pull, AuditFilter::parse_pull)?,
             environment: field("Environment", &self.environment, FromStr::from_str)?,
             root: field("Directory", &self.dir, FromStr::from_str)?.map(RootFilter::Dir),
             event: field("Event", &self.event, event)?,
-            by: field("By", &self.by, |login| login.trim_start_matches('@').parse())?,
+            by: field("By", &self.by, AuditFilter::parse_login)?,
             run: None,
             since: field("First day", &self.since, AuditFilter::parse_day)?,
             until: field("Last day", &self.until, AuditFilter::parse_day)?,
@@ -85,15 +83,6 @@ fn field<T, E: Display>(
 ) -> Result<Option<T>, String> {
     let filled = Some(text.trim()).filter(|text| !text.is_empty());
     filled.map(parse).transpose().map_err(|problem| format!("“{label}” cannot be read: {problem}"))
-}
-
-fn find_repo(name: &str, known: &[Repo]) -> Result<Repo, &'static str> {
-    let mut named = known.iter().filter(|repo| repo.full_name().eq_ignore_ascii_case(name));
-    match named.next() {
-        Some(first) if named.all(|other| other == first) => Ok(first.clone()),
-        Some(_) => Err("several forges have that name, so write it as host/owner/name"),
-        None => name.parse().map_err(|_| "write owner/name of a repository that you can read"),
-    }
 }
 
 impl AuditPage {
@@ -144,6 +133,7 @@ impl AuditRow {
             through: match line.get("/through").as_str() {
                 "page" => "on the page",
                 "api" => "through the API",
+                _ if line.get("/by").is_empty() => "",
                 "drift_issue" => "on a drift issue",
                 "pull_request" => "on the forge",
                 _ => "",

@@ -8,7 +8,7 @@ use crate::domain::base::Repo;
 
 const CSV_COLUMNS: [&str; 11] =
     ["at", "event", "by", "repo", "pull", "root", "environment", "run", "details", "number", "through"];
-const DETAILS: [&str; 14] = [
+const DETAILS: &[&str] = &[
     "/command",
     "/result",
     "/reason",
@@ -19,6 +19,7 @@ const DETAILS: [&str; 14] = [
     "/policy_set",
     "/refused",
     "/lock",
+    "/witness/number",
     "/succeeded",
     "/commit",
     "/plan/commit",
@@ -69,6 +70,7 @@ impl AuditLine {
             match name {
                 "refused" if value == "false" || self.record.get("result").is_some() => None,
                 _ if value.is_empty() => None,
+                "number" => Some(format!("last lost record: {value}")),
                 "commit" => Some(format!("commit: {value:.7}")),
                 _ => Some(format!("{}: {value}", name.replace('_', " "))),
             }

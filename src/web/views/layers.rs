@@ -9,12 +9,12 @@ use crate::domain::{
     terraform::{Root, RootId},
 };
 
-pub const WIDTH: usize = 200;
+pub const WIDTH: usize = 192;
 /// A box is this high without its status, and grows by a line's height for each line of that.
 const BASE_HEIGHT: usize = 34;
 const LINE_HEIGHT: usize = 18;
 const MAX_NAME_CHARACTERS: usize = 23;
-const MAX_LINE_CHARACTERS: usize = 26;
+const MAX_LINE_CHARACTERS: usize = 25;
 const GAP: (usize, usize) = (36, 14);
 /// A picture of one root tells nothing, and one of more than this many cannot be read.
 const MAX_ROOTS: usize = 60;

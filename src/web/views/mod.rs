@@ -32,7 +32,7 @@ pub use self::{
     environments::EnvironmentsPage,
     markup::{Markup, highlight},
     plans::{PlanList, PlanQuery},
-    pull::{CurrentLines, PullData, PullPage, answer_to_press},
+    pull::{PullData, PullPage, answer_to_press},
     question::{QuestionPage, digest_of_effect},
     root::{RootAddress, RootPage},
     root_search::{RootQuery, RootSearch},

@@ -143,7 +143,7 @@ impl PlanList {
     }
 
     pub(super) fn summary(&self) -> String {
-        let is_filtered = self.action.is_some() || !self.query.q.trim().is_empty();
+        let is_filtered = self.action.is_some() || !self.query.q.trim().is_empty() || !self.query.root.is_empty();
         let roots = count(self.matching_roots, "root");
         match (self.matches, self.resources, is_filtered) {
             (0, _, true) => "No resource matches.".to_owned(),

@@ -17,16 +17,14 @@ use crate::{
         decide::Progress,
         pull::{Account, PullRequest, PullState},
         records::{
-            Button, HoldState, Queue, Reply, ReportHeading, RootEntry, RootLine, RootSearch, Run, RunRecord, RunResult,
-            SubjectState,
+            Button, HoldState, Queue, Reply, ReportHeading, RootEntry, RootFindings, RootSearch, Run, RunRecord,
+            RunResult, SubjectState,
         },
         rules::{PromotionOrder, ServerConfig},
-        terraform::{ChangeCounts, RootId},
+        terraform::ChangeCounts,
     },
     render::{
-        self, CommentContext, Links, Spelling,
-        checks::{self, RootChecks},
-        count,
+        self, CommentContext, Links, Spelling, checks, count,
         markdown::{code, code_list},
         root_line::plain_counts,
     },
@@ -40,7 +38,8 @@ pub struct PullData<'a> {
     pub account: Option<&'a Account>,
     /// The other repositories that the page may name.
     pub readable: BTreeSet<Repo>,
-    pub current: CurrentLines,
+    /// What the subject's comments say about its roots, as far as it still holds.
+    pub current: RootFindings,
     /// The headings of the latest reports, newest first.
     pub headings: Vec<(ReportId, ReportHeading)>,
     /// The last report before the reader pressed a button, and the reader.
@@ -49,13 +48,6 @@ pub struct PullData<'a> {
     pub buttons: Option<Vec<Button>>,
     pub runs: Vec<(RunRecord, RunResult)>,
     pub now: Timestamp,
-}
-
-/// What the subject's comments say about its roots, as far as it still holds.
-#[derive(Default)]
-pub struct CurrentLines {
-    pub lines: BTreeMap<RootId, RootLine>,
-    pub checks: BTreeMap<RootId, RootChecks>,
 }
 
 #[derive(Template)]
@@ -169,14 +161,34 @@ impl PullData<'_> {
         let paused =
             paused.into_iter().map(|group| format!("**Applies are paused** in {group}, until someone resumes them."));
         let stopped = queue.stop.as_ref().map(|stop| format!("**All applies are stopped**, by {}.", code(&stop.by)));
-        top.into_iter().chain(held).chain(paused).chain(stopped).collect::<Vec<_>>().join("\n\n")
+        let applied: Vec<_> = subject
+            .entries
+            .values()
+            .filter(|entry| entry.applied.is_some())
+            .map(|entry| entry.root.id.clone())
+            .collect();
+        let is_closed = subject.header.last_seen.as_ref().is_some_and(|pull| pull.state == PullState::Closed);
+        let abandoned = (is_closed && !applied.is_empty()).then_some(Reply::ClosedWithChanges { roots: applied });
+        let abandoned = abandoned.and_then(|warning| render::reply(&warning, spelling).ok());
+        let unread = subject
+            .has_unread_reviews(config)
+            .then(|| "**The approvals are being read from the forge**, so there may be more than these.".to_owned());
+        abandoned
+            .into_iter()
+            .chain(unread)
+            .chain(top)
+            .chain(held)
+            .chain(paused)
+            .chain(stopped)
+            .collect::<Vec<_>>()
+            .join("\n\n")
     }
 
     fn findings(&self, pull: &PullRequest) -> String {
         let Some(account) = self.account else { return String::new() };
         let context = CommentContext { config: self.config, account, subject_id: &pull.id, links: None };
         let unclaimed = &self.subject.header.unclaimed;
-        render::findings(&self.current.lines, &self.current.checks, unclaimed, &pull.head, &context, self.spelling())
+        render::findings(&self.current, unclaimed, &pull.head, &context, self.spelling())
     }
 
     fn root_row(&self, entry: &RootEntry, run: Option<&Run>, links: &Links, plans: &PlanList) -> RootRow {

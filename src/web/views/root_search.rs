@@ -108,13 +108,18 @@ impl RootSearch {
         let mut rows: Vec<_> = self.rows.iter().collect();
         rows.sort_by_key(|row| row.urgency);
         let mut tables = Vec::<(usize, Vec<_>)>::new();
-        for row in rows.into_iter().skip(self.from).take(ROWS_PER_PAGE) {
+        for row in rows.into_iter().skip(self.first_row()).take(ROWS_PER_PAGE) {
             match tables.iter_mut().find(|(repo, _)| *repo == row.repo) {
                 Some((_, rows)) => rows.push(row),
                 None => tables.push((row.repo, vec![row])),
             }
         }
         tables.into_iter().map(|(repo, rows)| (&self.repos[repo], rows)).collect()
+    }
+
+    /// Rows can disappear while a later page is open. The last page is shown then.
+    fn first_row(&self) -> usize {
+        if self.from < self.rows.len() { self.from } else { self.rows.len().saturating_sub(ROWS_PER_PAGE) }
     }
 
     /// Returns the queries of the pages before and after this one.
@@ -129,8 +134,8 @@ impl RootSearch {
                 ("from", &from.to_string()),
             ])
         };
-        let next = self.from.saturating_add(ROWS_PER_PAGE);
-        let previous = self.from.min(self.rows.len()).saturating_sub(ROWS_PER_PAGE);
-        ((self.from > 0).then(|| page(previous)), (self.rows.len() > next).then(|| page(next)))
+        let next = self.first_row() + ROWS_PER_PAGE;
+        let previous = self.first_row().saturating_sub(ROWS_PER_PAGE);
+        ((self.first_row() > 0).then(|| page(previous)), (self.rows.len() > next).then(|| page(next)))
     }
 }

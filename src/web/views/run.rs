@@ -144,6 +144,9 @@ impl Present<'_> {
             {
                 Vec::new()
             }
+            _ if is_current && !self.queue.is_paused_by(&record.subject, &record.root) => {
+                describe_root(&record.root, &line.clone().resumed(), spelling).notes
+            }
             _ if is_current || is_the_latest => describe_root(&record.root, line, spelling).notes,
             _ => Vec::new(),
         }

@@ -81,6 +81,7 @@ async fn remove_expired_data(app: &App) {
         warn_on_error("clean up the mirrors", checkouts.mirrors.tidy(SystemTime::now()).await);
         warn_on_error("remove expired artifacts", artifacts.remove_expired(Timestamp::now()).await);
         warn_on_error("move rescued states to the current key", artifacts.reencrypt_states().await);
+        warn_on_error("check the end of the audit trail", store.check_audit_trail().await);
         warn_on_error("remove old records", store.remove_old_records(Timestamp::now()).await);
         if let Some(providers) = engine_tools.providers.clone() {
             let removed = blocking(move || Ok(providers.remove_unused(SystemTime::now())?)).await;

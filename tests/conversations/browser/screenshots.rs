@@ -1,4 +1,5 @@
-//! Pictures of the plan comment and of each page. `docs/images` has the tops of `comment-layers` and `pull-request-narrow`.
+//! Pictures of the plan comment and of each page. `docs/images` has the tops of `comment-layers` and of the two
+//! pictures whose names end in `narrow`.
 
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 use serde_json::json;
@@ -10,7 +11,7 @@ use super::{
 };
 use crate::{
     demo::repository::set,
-    support::{APP, Files, Gitea, World, eventually, file, no_root, pull_page, required_env, root, run_page},
+    support::{APP, Files, Forge, Gitea, World, eventually, file, no_root, pull_page, required_env, root, run_page},
     whole_change,
 };
 
@@ -21,14 +22,18 @@ const WHOLE_PAGE: &str = "document.documentElement";
 fn take() {
     let site = Site::start_on(Gitea::new_repository_in("demo"), SignIn::Forge);
     let browser = &site.browser;
+    promote_to_stage(&site);
     let mut pages = site.one_of_each_page();
     let one_root = site.open("Move to PostgreSQL 17", storage_upgrade());
     let layers =
         storage_upgrade().and(set("live/prod/network", "zones", "3")).and(set("live/prod/app", "replicas", "4"));
     let layers = site.open("Grow prod, and move to PostgreSQL 17", layers);
 
-    let fifty_roots = open_fifty_roots(&site);
     site.sign_in("maintainer", &site.page("/"));
+    browser.set_screen(1100, 500, 1.5);
+    browser.visit(&site.page("/"));
+    save(browser, "environments-narrow", WHOLE_PAGE);
+    let fifty_roots = open_fifty_roots(&site);
 
     browser.set_screen(1280, 800, 1.5);
     let last_comment = format!("[...document.querySelectorAll(\"{BOT_COMMENTS} .comment-container\")].at(-1)");
@@ -104,6 +109,23 @@ fn save_page(browser: &Browser, name: &str, url: &str) {
     }
     browser.set_screen(390, 844, 1.0);
     save(browser, &format!("{name}-phone"), WHOLE_PAGE);
+}
+
+/// Gives the first page something to show: a change that is merged, and has come as far as stage.
+fn promote_to_stage(site: &Site) {
+    let files = ["dev", "stage", "prod"]
+        .map(|name| file(format!("live/{name}/network/owner.tf"), "output \"owner\" { value = \"sre\" }"));
+    let pr = site.open("Name the network's owner", files.into_iter().reduce(Files::and).unwrap());
+    pr.approved_by("reviewer");
+    pr.says("author", "/apply -e dev");
+    pr.says("author", "/apply -e stage");
+    site.world.forge.merge_pull(pr.number, "maintainer");
+    eventually("prod is owed the change", || {
+        site.world.inventory().contains(&"live/prod/network behind #1".to_owned())
+    });
+    site.world.working_copy().git(&["switch", "main"]);
+    site.world.working_copy().git(&["pull", &site.world.forge.remote("maintainer"), "main"]);
+    pr.read_all();
 }
 
 fn open_fifty_roots(site: &Site) -> Pull<'_> {

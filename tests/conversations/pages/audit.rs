@@ -18,6 +18,7 @@ fn every_way_to_read_the_trail_takes_the_same_filters() {
         for (filter, expected) in [
             ("repo=127.0.0.1/ACME/infra", "1 2 3 4 5 6"),
             ("pull=1", "1 2 3"),
+            ("repo=acme/infra&pull=!2&by=@maintainer", "4 5 6"),
             ("environment=Production", "4 5 6"),
             ("dir=./live/dev/app/", "1 2 3"),
             ("dir=live/dev", ""),

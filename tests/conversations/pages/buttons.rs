@@ -51,8 +51,8 @@ fn only_someone_who_can_use_a_button_now_gets_it() {
     );
     visitors[2]
         .press(&pull_page(1), "resume")
-        .assert_says(&["Applies are resumed in dev"])
-        .assert_lacks(&["Applies are paused"]);
+        .assert_says(&["Applies are resumed in dev", "Next: Comment /plan"])
+        .assert_lacks(&["are paused", "/resume"]);
     assert_eq!(
         presses(&world),
         json!([["reviewer", "cancel", "done", DATA, "dev"], ["reviewer", "resume", "done", APP, "dev"]])

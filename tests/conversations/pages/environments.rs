@@ -40,6 +40,12 @@ fn a_row_follows_a_root_through_its_environments_and_its_page_leads_back() {
         visitor.read(&format!("/?{query}")).assert_says(&["No root matches"]);
     }
 
+    let abandoned = world.open_approved(root(APP, "abandoned"));
+    abandoned.says("author", "/apply");
+    abandoned.close();
+    abandoned.reply();
+    visitor.read(&pull_page(2)).assert_says(&["closed with changes that are applied and not merged"]);
+
     let second = world.open_approved(root(APP, "v3").and(failure_in(APP)));
     let running = world.begin_apply(&second);
     for route in ["/", "/queue"] {
@@ -48,16 +54,16 @@ fn a_row_follows_a_root_through_its_environments_and_its_page_leads_back() {
             .assert_says(&["Applying: live/dev/app", "Asked for by author at 20"])
             .assert_lacks(&["Applied and"]);
     }
-    visitor.read("/").assert_says(&[&format!("live/*/app applying {:.7} #2", second.head())]);
+    visitor.read("/").assert_says(&[&format!("live/*/app applying {:.7} #3", second.head())]);
     drop(running);
     second.reply();
     visitor.read("/").assert_says(&["Apply failed", "live/*/app failed"]).assert_lacks(&["Applied and", "Applying"]);
     visitor
         .read(&format!("/roots/127.0.0.1/acme/infra?dir={APP}"))
         .assert_says(&[
-            &format!("Last apply Failed {:.7} #2 by author", second.head()),
+            &format!("Last apply Failed {:.7} #3 by author", second.head()),
             &format!("Last good commit before it {commit:.7} #1"),
-            &format!("reverts what came after {commit}"),
+            &format!("has changed since {commit}"),
             "result: failed",
             "approved by: reviewer",
         ])
@@ -74,6 +80,7 @@ fn the_roots_that_need_attention_come_first_and_the_others_on_later_pages() {
     let visitor = Visitor::sign_in(&world, "reader");
     eventually("all roots are listed", || visitor.read("/").0.contains("120 unknown"));
     visitor.read("/").assert_says(&["Root dev live/*/r219 failed", "r197", "More roots"]).assert_lacks(&["r198"]);
+    visitor.read("/?from=99999").assert_says(&["r218"]);
     visitor.read("/?from=100").assert_says(&["r198", "r218", "Previous roots"]).assert_lacks(&["r197", "More roots"]);
 }
 

@@ -70,6 +70,7 @@ fn the_search_takes_words_and_root_names_and_destroy_includes_replacements() {
         ("q=V2+service", "2 resources match, in 2 roots."),
         ("q=dev/data", "1 resource matches, in 1 root. live/dev/data add"),
         ("q=created+dev/app", "No resource matches."),
+        ("root=nope", "No resource matches."),
     ] {
         visitor.read(&format!("{}?{query}", pull_page(1))).assert_says(&[expected]);
     }

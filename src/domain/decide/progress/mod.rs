@@ -105,7 +105,15 @@ impl Progress {
 
         let environments: Vec<_> =
             roots.chunk_by(|one, other| one.environment_key() == other.environment_key()).map(summarize).collect();
-        let next = next::next(subject, pull, config, &gate, &roots, &environments);
+        let next = match next::next(subject, pull, config, &gate, &roots, &environments) {
+            // Of the steps after an interrupted apply, only the new plan is left once someone has resumed.
+            Next::PlanAgain(RootPhase::Interrupted, roots)
+                if !roots.iter().any(|root| queue.is_paused_by(&subject.id, root)) =>
+            {
+                Next::PlanAgain(RootPhase::Unplanned, roots)
+            }
+            next => next,
+        };
         Some(Self { environments, requesters: subject.requesters().into_iter().cloned().collect(), next })
     }
 }

@@ -83,7 +83,8 @@ impl RootSearch {
                 roots.iter().filter(|root| self.wants(name, &row_name, root)).map(|root| root.status).collect();
             matching.iter().for_each(|status| *self.counts.entry(*status).or_default() += 1);
             if let Some(urgency) = matching.into_iter().min() {
-                self.rows.push(GridRow { repo: self.repos.len(), name: row_name, roots, urgency });
+                let name = if let [only] = &roots[..] { only.root.to_string() } else { row_name };
+                self.rows.push(GridRow { repo: self.repos.len(), name, roots, urgency });
             }
         }
         self.repos.push(SearchedRepo { stored: stored.clone(), name: name.clone(), environments });

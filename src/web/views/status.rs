@@ -87,12 +87,12 @@ pub(super) fn of_queued(run: &Run, spelling: Spelling<'_>, now: Timestamp) -> Ru
         RunState::Stopping(_) => (Color::Plain, "Stopping", String::new()),
     };
     let by =
-        run.request.by.as_ref().map_or("Queued automatically".to_owned(), |by| format!("Asked for by {}", code(by)));
+        run.request.by.as_ref().map_or("In the queue since".to_owned(), |by| format!("Asked for by {} at", code(by)));
     RunStatus {
         color,
         word,
         why: Markup::inline(&why),
-        asked: Markup::inline(&format!("{by} at {}.", since(run.request.at, now))),
+        asked: Markup::inline(&format!("{by} {}.", since(run.request.at, now))),
     }
 }
 

@@ -10,6 +10,15 @@ const NOISE: &str = r#"
 if [ "$1" = plan ] && [ -e noise ]; then yes 'a line of output, as a provider might log it' | head -c "$(cat noise)000000"; fi
 "#;
 
+/// An unsigned record of the usual size, with SQL that spreads the records over 2,000 roots.
+const AUDIT_RECORD: &str = concat!(
+    r#"{"at":"2026-12-31T05:54:52Z","event":"apply_finished","run":9,"plan":{"id":5,"commit":"' || hex(randomblob(20)) || '","#,
+    r#""digest":"' || hex(randomblob(32)) || '","engine":"tofu 1.11.5","args":[],"changes":{"add":1}},"result":"succeeded","#,
+    r#""by":"author","repo":"' || id || '","pull":1,"through":"pull_request","#,
+    r#""root":{"dir":"live/dev/r' || (i % 2000) || '","workspace":"default","name":null},"rules":{"environment":"dev","#,
+    r#""protected":false,"approvals":1,"approvers":[],"approval_covers":"changes","apply":"comment","group":"dev"}}"#,
+);
+
 #[test]
 #[ignore = "run scripts/bench"]
 fn ten_times_the_size() {
@@ -21,7 +30,7 @@ fn ten_times_the_size() {
         world.crash_bot();
         let (pulls, runs, megabytes) = (100 * times, 100_000 * times, 20 * times);
         let run = fill(&world, pulls, runs);
-        world.restart_bot();
+        let ((), first_start) = timed(|| world.restart_bot());
 
         let (_, status) = plan(&world, file("live/dev/r0/noise", megabytes.to_string()));
         assert!(status.starts_with("success"), "{status}");
@@ -38,7 +47,7 @@ fn ten_times_the_size() {
         let pages = routes.map(|route| format!("{:.1}", percentile(50, (0..21).map(|_| open(&world, &route)))));
         println!("{pulls} open pull requests, {runs} past runs, {root_count} roots, {megabytes} MB of output:");
         println!(
-            "  claim {claim:.1} ms, pages {} ms, peak memory {:.0} MB",
+            "  first start {first_start:.1} s, claim {claim:.1} ms, pages {} ms, peak memory {:.0} MB",
             pages.join(" "),
             world.bot().peak_megabytes()
         );
@@ -56,9 +65,7 @@ fn fill(world: &World, pulls: usize, runs: usize) -> i64 {
             ),
             format!("{pulls} INSERT INTO entries SELECT pull || '000' || i, root, record FROM entries, n"),
             format!("{runs} INSERT INTO history SELECT -i, pull || '000' || i % 100, report, record FROM history, n"),
-            format!(
-                r#"{runs} INSERT INTO audit SELECT i, repos.id, i % 100, 'hold_released', '', '{{"event": "hold_released", "repo": "' || repos.id || '"}}' FROM repos, n"#
-            ),
+            format!("{runs} INSERT INTO audit SELECT i, id, i % 100, 'apply_finished', 'author', '{AUDIT_RECORD}' FROM repos, n"),
             "SELECT MAX(id) FROM history".to_owned(),
         ],
     ).unwrap()

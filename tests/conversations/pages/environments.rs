@@ -79,7 +79,7 @@ fn the_roots_that_need_attention_come_first_and_the_others_on_later_pages() {
     world.open_approved(failure_in("live/dev/r219")).says("author", "/apply");
     let visitor = Visitor::sign_in(&world, "reader");
     eventually("all roots are listed", || visitor.read("/").0.contains("120 unknown"));
-    visitor.read("/").assert_says(&["Root dev live/*/r219 failed", "r197", "More roots"]).assert_lacks(&["r198"]);
+    visitor.read("/").assert_says(&["Root dev live/dev/r219 failed", "r197", "More roots"]).assert_lacks(&["r198"]);
     visitor.read("/?from=99999").assert_says(&["r218"]);
     visitor.read("/?from=100").assert_says(&["r198", "r218", "Previous roots"]).assert_lacks(&["r197", "More roots"]);
 }

@@ -20,7 +20,7 @@ use crate::{
     config::StorageFlags,
     domain::{
         base::{EnvName, Login, RepoPath},
-        records::{AuditEvent, AuditFilter, RootFilter, Witness},
+        records::{AuditEvent, AuditFilter, Witness},
     },
     store::Cursor,
 };
@@ -103,7 +103,7 @@ async fn list(flags: &Flags) -> anyhow::Result<()> {
         repo: repo.map_err(|problem| anyhow::anyhow!("--repo: {problem}"))?,
         pull: flags.pull,
         environment: flags.environment.clone(),
-        root: flags.dir.clone().map(RootFilter::Dir),
+        dir: flags.dir.clone(),
         event: flags.event.clone(),
         by: flags.by.clone(),
         run: None,

@@ -51,7 +51,8 @@ fn methods_are_in_the_layer_of_their_type() {
         let files = code_of(layer);
         for (file, code) in &files {
             for name in block.captures_iter(code).map(|found| found[1].to_owned()) {
-                let definition = Regex::new(&format!(r"(struct |enum |_name!\(|_id!\()\s*{name}\b")).unwrap();
+                let definition = format!(r"(struct |enum |_name!\(|_id!\(|strum_discriminants\(name\()\s*{name}\b");
+                let definition = Regex::new(&definition).unwrap();
                 let is_defined_here = files.iter().any(|(_, code)| definition.is_match(code));
                 assert!(is_defined_here, "{} adds methods to {name}, which is in another layer", file.display());
             }

@@ -10,10 +10,10 @@ use tempfile::TempDir;
 use super::{assert_keeps, fixture, parse_without_loss, read};
 use crate::{
     artifacts::Keyring,
-    audit::{Expectations, SigningKey, verify},
+    audit::{Expectations, Record, SigningKey, verify},
     config::LiveConfig,
     domain::{
-        base::{PlanId, ReportId, RunId, SharedMap, SubjectId},
+        base::{PlanId, Repo, ReportId, RunId, SharedMap, SubjectId},
         pull::{Thread, ThreadKind},
         records::{AuditFilter, Event, ServerId},
         rules::CheckTarget,
@@ -208,6 +208,25 @@ async fn the_audit_trail_keeps_its_records_and_is_signed_from_the_upgrade_on() {
             Expectations { keys: vec![SigningKey::derive(&super::key()).unwrap().public], ..Expectations::default() };
         let proof = verify(trail.lines().map(str::to_owned), &expected).unwrap().to_string();
         assert!(proof.contains(&format!("the proof starts at record {}.", old.lines().count() + 1)), "{proof}");
+    }
+}
+
+#[tokio::test]
+async fn the_history_of_a_root_has_its_records_from_before_and_after_the_upgrade() {
+    for database in [Database::sqlite(), Database::postgres().await] {
+        let store = database.open().await;
+        let repos = database.rows("audit", ["repo"]).await;
+        let repo: Repo = repos.iter().find_map(|[name]| name.parse().ok()).unwrap();
+        let app = samples::root_id("live/dev/app");
+        // One of the root's three rows becomes like those that are written today.
+        let update = "UPDATE audit SET root = $1 WHERE event = 'apply_started' AND record LIKE '%live/dev/app%'";
+        let update = sqlx::query(update).bind(serde_json::to_string(&app).unwrap());
+        let mut connection = AnyConnection::connect(&database.url).await.unwrap();
+        assert_eq!(update.execute(&mut connection).await.unwrap().rows_affected(), 1);
+
+        let history = store.audit_records_of_root(&repo, &app).await.unwrap();
+        let events = history.iter().map(|(_, line)| Record::parse(line).unwrap().field("event").clone());
+        assert_eq!(Vec::from_iter(events), ["apply_finished", "apply_started", "apply_requested"]);
     }
 }
 

@@ -5,10 +5,7 @@ use sqlx::AssertSqlSafe;
 use super::{Connection, Store, to_json};
 use crate::{
     audit::Record,
-    domain::{
-        pull::RepoNames,
-        records::{AuditFilter, RootFilter},
-    },
+    domain::{base::Repo, pull::RepoNames, records::AuditFilter, terraform::RootId},
     fault::Fault,
 };
 
@@ -22,6 +19,10 @@ pub enum Cursor {
 pub const AUDIT_PAGE: usize = 500;
 /// A record's first field is `at`, so its day always stands at the same place.
 const DAY: &str = "substr(record, 8, 10)";
+/// Rows from before the column `root` are found by their text, as in [`Conditions::contains_any`].
+const LATEST_OF_ROOT: &str = "SELECT id, record FROM audit WHERE repo = $1 AND root = $2 \
+    UNION ALL SELECT id, record FROM audit WHERE repo = $1 AND root IS NULL AND replace(record, $3, '') <> record \
+    ORDER BY id DESC LIMIT $4";
 
 /// The conditions of a `WHERE` clause, and the texts that they compare with.
 #[derive(Default)]
@@ -33,6 +34,17 @@ struct Conditions {
 impl Store {
     pub async fn audit_page(&self, filter: &AuditFilter, from: Cursor) -> Result<Vec<(i64, String)>, Fault> {
         page(&mut self.reader.acquire().await?, &by_stored_name(filter, &self.config.current().repo_names), from).await
+    }
+
+    /// Returns a page of the latest records about `root`, the newest first. `repo` is the stored name.
+    pub async fn audit_records_of_root(&self, repo: &Repo, root: &RootId) -> Result<Vec<(i64, String)>, Fault> {
+        let root = to_json(root)?;
+        let select = sqlx::query_as(LATEST_OF_ROOT)
+            .bind(repo.in_lower_case().to_string())
+            .bind(root.clone())
+            .bind(format!(r#""root":{root},"#))
+            .bind(i64::try_from(AUDIT_PAGE).map_err(Fault::broken)?);
+        Ok(numbered_lines(select.fetch_all(&self.reader).await?))
     }
 }
 
@@ -55,13 +67,16 @@ pub(super) async fn page(
     let select =
         format!("SELECT id, record FROM audit WHERE id {side} {id}{sql} ORDER BY id {order} LIMIT {AUDIT_PAGE}");
     let select = values.into_iter().fold(sqlx::query_as(AssertSqlSafe(select)), |select, value| select.bind(value));
-    let rows: Vec<(i64, String)> = select.fetch_all(connection).await?;
-    Ok(rows.into_iter().map(|(number, stored)| (number, Record::line_of_row(number, stored))).collect())
+    Ok(numbered_lines(select.fetch_all(connection).await?))
+}
+
+fn numbered_lines(rows: Vec<(i64, String)>) -> Vec<(i64, String)> {
+    rows.into_iter().map(|(number, stored)| (number, Record::line_of_row(number, stored))).collect()
 }
 
 impl Conditions {
     fn of(filter: &AuditFilter) -> Result<Self, Fault> {
-        let AuditFilter { repo, pull, environment, root, event, by, run, since, until } = filter;
+        let AuditFilter { repo, pull, environment, dir, event, by, run, since, until } = filter;
         let mut all = Self::default();
         all.compare("repo =", repo.as_ref().map(|repo| repo.in_lower_case()));
         all.sql.extend(pull.map(|number| format!(" AND number = {number}")));
@@ -73,10 +88,8 @@ impl Conditions {
             let field = |name| Ok(format!(r#""rules":{{"environment":{},"#, to_json(&name)?));
             all.contains_any(environment.spellings().into_iter().map(field).collect::<Result<Vec<_>, Fault>>()?);
         }
-        match root {
-            Some(RootFilter::Dir(dir)) => all.contains_any([format!(r#""root":{{"dir":{},"#, to_json(dir)?)]),
-            Some(RootFilter::Only(id)) => all.contains_any([format!(r#""root":{},"#, to_json(id)?)]),
-            None => {}
+        if let Some(dir) = dir {
+            all.contains_any([format!(r#""root":{{"dir":{},"#, to_json(dir)?)]);
         }
         if let Some(run) = run {
             all.contains_any([format!(r#""run":{run},"#)]);

@@ -13,7 +13,8 @@ use crate::{
     fault::Fault,
 };
 
-const INSERT: &str = "INSERT INTO audit (id, repo, number, event, login, record) VALUES ($1, $2, $3, $4, $5, $6)";
+const INSERT: &str =
+    "INSERT INTO audit (id, repo, number, event, login, root, record) VALUES ($1, $2, $3, $4, $5, $6, $7)";
 const LAST_SIGNED: &str = r#"SELECT id FROM audit WHERE record LIKE '%,"signature":"%' ORDER BY id DESC LIMIT 1"#;
 const SET_WITNESS: &str = "UPDATE reports SET witness = $2 WHERE id IN (SELECT report FROM history WHERE id = $1)";
 
@@ -108,6 +109,7 @@ impl Store {
             .bind(i64::try_from(record.pull.unwrap_or_default()).map_err(Fault::broken)?)
             .bind(<&str>::from(&record.event))
             .bind(record.by.as_ref().map_or("", Login::as_str))
+            .bind(to_json(&record.root)?)
             .bind(line)
             .execute(&mut *transaction)
             .await?;

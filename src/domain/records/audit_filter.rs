@@ -2,10 +2,7 @@
 
 use jiff::civil::Date;
 
-use crate::domain::{
-    base::{EnvName, InvalidName, Login, Repo, RepoPath, RunId},
-    terraform::RootId,
-};
+use crate::domain::base::{EnvName, InvalidName, Login, Repo, RepoPath, RunId};
 
 /// A record must meet every condition that is set.
 #[derive(Clone, Debug, Default)]
@@ -13,7 +10,8 @@ pub struct AuditFilter {
     pub repo: Option<Repo>,
     pub pull: Option<i64>,
     pub environment: Option<EnvName>,
-    pub root: Option<RootFilter>,
+    /// Exactly this directory, whatever the workspaces and names of its roots.
+    pub dir: Option<RepoPath>,
     pub event: Option<String>,
     pub by: Option<Login>,
     pub run: Option<RunId>,
@@ -21,13 +19,6 @@ pub struct AuditFilter {
     pub since: Option<Date>,
     /// The last day, in UTC.
     pub until: Option<Date>,
-}
-
-#[derive(Clone, Debug)]
-pub enum RootFilter {
-    /// The roots in exactly this directory, whatever their workspaces and names.
-    Dir(RepoPath),
-    Only(RootId),
 }
 
 impl AuditFilter {

@@ -7,14 +7,10 @@ use axum::{
 use jiff::Timestamp;
 
 use super::{render_page, stored_repo};
-use crate::{
-    domain::records::{AuditFilter, RootFilter},
-    store::Cursor,
-    web::{
-        access::Access,
-        error::PageError,
-        views::{RootAddress, RootPage},
-    },
+use crate::web::{
+    access::Access,
+    error::PageError,
+    views::{RootAddress, RootPage},
 };
 
 pub async fn page(
@@ -36,12 +32,7 @@ pub async fn page(
     let config = app.config.current();
     let mut page = RootPage::new(access.layout()?, &entry, (&queue, &config, Timestamp::now()), &readable);
     if !access.shows(&page.history_version) {
-        let filter = AuditFilter {
-            repo: Some(config.repo_names.current(&entry.repo)),
-            root: Some(RootFilter::Only(root)),
-            ..AuditFilter::default()
-        };
-        page.add_history(&app.store.audit_page(&filter, Cursor::Before(i64::MAX)).await?, &config);
+        page.add_history(&app.store.audit_records_of_root(&entry.repo, &root).await?, &config);
     }
     render_page(page)
 }

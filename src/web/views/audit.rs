@@ -9,7 +9,7 @@ use strum::VariantNames;
 use super::{AuditLine, Layout, Link, query_string, time};
 use crate::domain::{
     base::{Repo, SubjectId, SubjectNumber},
-    records::{AuditEvent, AuditFilter, RootFilter},
+    records::{AuditEvent, AuditFilter},
     rules::ServerConfig,
 };
 
@@ -64,7 +64,7 @@ impl AuditQuery {
             repo: field("Repository", &self.repo, |name| AuditFilter::parse_repo(name, known))?,
             pull: field("Pull request", &self.pull, AuditFilter::parse_pull)?,
             environment: field("Environment", &self.environment, FromStr::from_str)?,
-            root: field("Directory", &self.dir, FromStr::from_str)?.map(RootFilter::Dir),
+            dir: field("Directory", &self.dir, FromStr::from_str)?,
             event: field("Event", &self.event, event)?,
             by: field("By", &self.by, AuditFilter::parse_login)?,
             run: None,

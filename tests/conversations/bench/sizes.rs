@@ -10,12 +10,14 @@ const NOISE: &str = r#"
 if [ "$1" = plan ] && [ -e noise ]; then yes 'a line of output, as a provider might log it' | head -c "$(cat noise)000000"; fi
 "#;
 
-/// An unsigned record of the usual size, with SQL that spreads the records over 2,000 roots.
+/// The SQL in this root spreads the audit records over 2,000 roots.
+const AUDIT_ROOT: &str = r#"{"dir":"live/dev/r' || (i % 2000) || '","workspace":"default","name":null}"#;
+/// An unsigned record of the usual size.
 const AUDIT_RECORD: &str = concat!(
     r#"{"at":"2026-12-31T05:54:52Z","event":"apply_finished","run":9,"plan":{"id":5,"commit":"' || hex(randomblob(20)) || '","#,
     r#""digest":"' || hex(randomblob(32)) || '","engine":"tofu 1.11.5","args":[],"changes":{"add":1}},"result":"succeeded","#,
     r#""by":"author","repo":"' || id || '","pull":1,"through":"pull_request","#,
-    r#""root":{"dir":"live/dev/r' || (i % 2000) || '","workspace":"default","name":null},"rules":{"environment":"dev","#,
+    r#""root":ROOT,"rules":{"environment":"dev","#,
     r#""protected":false,"approvals":1,"approvers":[],"approval_covers":"changes","apply":"comment","group":"dev"}}"#,
 );
 
@@ -58,17 +60,20 @@ fn ten_times_the_size() {
 fn fill(world: &World, pulls: usize, runs: usize) -> i64 {
     let numbers = |count| format!("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {count})");
     let (pulls, runs) = (numbers(pulls), numbers(runs));
-    world.sql(
-        &[
+    let audit_row = format!("'{}', '{AUDIT_ROOT}'", AUDIT_RECORD.replace("ROOT", AUDIT_ROOT));
+    world
+        .sql(&[
             format!(
                 "{pulls} INSERT INTO pulls (id, cover, statuses) SELECT id || '000' || i, cover, statuses FROM pulls, n"
             ),
             format!("{pulls} INSERT INTO entries SELECT pull || '000' || i, root, record FROM entries, n"),
             format!("{runs} INSERT INTO history SELECT -i, pull || '000' || i % 100, report, record FROM history, n"),
-            format!("{runs} INSERT INTO audit SELECT i, id, i % 100, 'apply_finished', 'author', '{AUDIT_RECORD}' FROM repos, n"),
+            format!(
+                "{runs} INSERT INTO audit SELECT i, id, i % 100, 'apply_finished', 'author', {audit_row} FROM repos, n"
+            ),
             "SELECT MAX(id) FROM history".to_owned(),
-        ],
-    ).unwrap()
+        ])
+        .unwrap()
 }
 
 /// Milliseconds from the decision to plan a root until a worker has it, by the server's own metric.

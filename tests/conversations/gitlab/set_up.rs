@@ -97,7 +97,7 @@ fn a_checkout_has_submodules_and_lfs_files_and_a_finding_links_to_the_code() {
 }
 
 #[test]
-fn one_server_serves_all_three_forges_and_names_a_holder_on_another() {
+fn one_server_serves_all_three_forges_and_a_hold_counts_on_each() {
     let folder = tempfile::tempdir().unwrap();
     let (github, gitea) = (GitHub::start_on("127.0.0.2", folder.path()), Gitea::new_repository());
     let settings = github.bot_settings().into_iter().chain(gitea.bot_settings());
@@ -121,6 +121,6 @@ fn one_server_serves_all_three_forges_and_names_a_holder_on_another() {
     let (copy, url) = (world.working_copy(), world.bot().url());
     open(&github, copy, &url, ("on-github", APP))
         .planned()
-        .assert_contains("number 1 of `localhost/acme/platform/infra` has applied here");
+        .assert_contains("Another repository's pull request has applied here");
     assert_eq!(open(&gitea, copy, &url, ("on-gitea", DATA)).planned().roots(), [DATA]);
 }

@@ -1,12 +1,15 @@
 use proptest::prelude::*;
 use serde_json::Value;
+use strum::VariantNames;
 
 use super::{verify::Tampering, *};
 use crate::{
     artifacts::Key,
     domain::{
-        records::{AuditEvent, AuditRecord, Witness},
-        samples::{at, seeded},
+        base::{Digest, PlanId, RunId},
+        command::CommandName,
+        records::{AuditEvent, AuditRecord, AuditedPlan, ButtonResult, Witness},
+        samples::{self, at, seeded, sha},
     },
 };
 
@@ -73,6 +76,54 @@ fn the_format_is_pinned() {
     {"at":"1970-01-01T00:00:02Z","event":"signing_began","by":null,"repo":null,"pull":null,"through":"server","root":null,"rules":null,"number":2,"previous":"c015ef2fa4586ccbc023bead89e9a10a738bd8f027d1830a239bcbf53c7ca30a","key":"55e58c23b07221bc","digest":"4be0a1787ed4c9e1dbed594fe36946f16d66e7b374247c612eb9d1a749958e9a","signature":"exQTB5FBmBvkJbTtQpsZOsyTXmKfdbsK4qOD8Xr4Dv7XZPmKe69Xpnr5nbNXc/+KBkVVFB/vCzKp2kCoY1SsCQ=="}
     {"at":"1970-01-01T00:00:03Z","event":"emergency_requested","reason":"why","by":null,"repo":null,"pull":null,"through":"server","root":null,"rules":null,"number":3,"previous":"4be0a1787ed4c9e1dbed594fe36946f16d66e7b374247c612eb9d1a749958e9a","key":"55e58c23b07221bc","digest":"4554811bf6ad044da594a2a7663c1425f49a2bbf59c84c2021b779a18117bf65","signature":"kAOYvRh7mF3hSQ8CLBoOCQG6xv0rLkpR+DwGz+99AeuqK9ICMORkj70yF4P8DWR6Tmx5v/5hLU/cErnSz+ZVAA=="}
     "#);
+}
+
+/// One event of each kind, with every optional field set.
+fn every_event() -> Vec<AuditEvent> {
+    let (run, digest) = (RunId(3), Digest::of(["text"]));
+    let plan = || AuditedPlan::from(&samples::plan(1, "changes"));
+    vec![
+        AuditEvent::ApplyRequested { run, plan: plan() },
+        AuditEvent::refused(&[]),
+        AuditEvent::ApplyDropped { run, requested_by: None, reason: "cancelled" },
+        AuditEvent::ApplyStarted {
+            run,
+            plan: plan(),
+            reviewed_plan: PlanId(1),
+            approved_by: Vec::new(),
+            emergency: Some("why".into()),
+        },
+        AuditEvent::EmergencyRequested { reason: "why".into() },
+        AuditEvent::WhenReadyRequested { commit: sha('a') },
+        AuditEvent::WhenReadyEnded { reason: "closed" },
+        AuditEvent::RulesChanged { rules_digest: digest.clone(), previous_rules_digest: digest.clone() },
+        AuditEvent::ApplyFinished { run, plan: plan(), result: "succeeded" },
+        AuditEvent::InterruptRequested { run },
+        AuditEvent::Skipped { commit: sha('a'), pushes_up_to: Some(sha('b')) },
+        AuditEvent::PolicyWaived { policy_set: "tags".into(), plan: plan() },
+        AuditEvent::WaiversCleared,
+        AuditEvent::button_pressed(CommandName::Apply, ButtonResult::Done),
+        AuditEvent::SigningBegan,
+        AuditEvent::RecordsLost { witness: Witness { number: 1, digest } },
+        AuditEvent::AppliesStopped,
+        AuditEvent::AppliesAllowed,
+        AuditEvent::HoldReleased,
+        AuditEvent::Resumed { run },
+        AuditEvent::ForceUnlocked { lock: "lock".into(), succeeded: true },
+    ]
+}
+
+/// An event with a field that the record or its signature also has would give a line that cannot be read back.
+#[test]
+fn a_record_of_every_event_is_read_back_with_a_good_signature() {
+    let events = every_event();
+    assert_eq!(events.iter().map(<&str>::from).collect::<Vec<_>>(), AuditEvent::VARIANTS);
+    for event in events {
+        let record = AuditRecord::for_the_server(at(0), event);
+        let (line, witness) = ChainEnd::default().append(&record, &key("A")).unwrap();
+        let read = Record::parse(&line).expect(&line);
+        assert_eq!(read.check_signature(&[key("A").public]).expect(&line).1, witness.digest);
+    }
 }
 
 #[test]

@@ -18,8 +18,9 @@ impl Store {
             sqlx::query_scalar("DELETE FROM rules RETURNING digest").fetch_optional(&mut transaction).await?;
         sqlx::query("INSERT INTO rules (digest) VALUES ($1)").bind(to_json(&digest)?).execute(&mut transaction).await?;
         let replaced = previous.as_deref().map(from_json).transpose()?.filter(|previous| *previous != digest);
-        let changed = |previous_digest| {
-            AuditRecord::for_the_server(Timestamp::now(), AuditEvent::RulesChanged { digest, previous_digest })
+        let changed = |previous_rules_digest| {
+            let event = AuditEvent::RulesChanged { rules_digest: digest, previous_rules_digest };
+            AuditRecord::for_the_server(Timestamp::now(), event)
         };
         let record = replaced.clone().map(changed);
         let witness = self.add_to_audit_trail(&mut transaction, &Vec::from_iter(&record)).await?;

@@ -30,7 +30,8 @@ fn a_wrong_or_empty_file_keeps_the_rules_and_a_changed_one_is_noticed() {
     std::fs::write(world.path("repos.yaml"), prod("approvals: 1")).unwrap();
     pr.reply().assert_contains("Applied");
     let changes = world.audited("rules_changed");
-    assert!(changes.len() == 1 && changes[0]["digest"] != changes[0]["previous_digest"], "{changes:?}");
+    assert!(changes.len() == 1 && changes[0]["rules_digest"] != changes[0]["previous_rules_digest"], "{changes:?}");
+    world.assert_trail_verifies();
 }
 
 #[test]

@@ -28,6 +28,7 @@ pub struct AuditRecord {
     pub rules: Option<AuditedRules>,
 }
 
+/// An event's fields share one JSON object with the record's and the signature's, so each needs a name of its own.
 #[derive(Clone, Debug, PartialEq, Serialize, strum::IntoStaticStr, strum::VariantNames)]
 #[serde(tag = "event", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -67,8 +68,8 @@ pub enum AuditEvent {
         reason: &'static str,
     },
     RulesChanged {
-        digest: Digest,
-        previous_digest: Digest,
+        rules_digest: Digest,
+        previous_rules_digest: Digest,
     },
     ApplyFinished {
         run: RunId,

@@ -81,13 +81,10 @@ pub async fn page(
         let result = store.result_of(&run).await?;
         runs.push((run, result));
     }
-    let offers = match buttons::offers(&access, &subject, &queue).await {
-        Ok(offers) => Some(offers.into_iter().map(|(button, _)| button).collect()),
-        Err(fault) => {
-            tracing::warn!(%fault, "cannot tell which buttons a person may use");
-            None
-        }
-    };
+    let offers = buttons::offers(&access, &subject, &queue)
+        .await
+        .inspect_err(|fault| tracing::warn!(%fault, "cannot tell which buttons a person may use"))
+        .ok();
     let held_in =
         subject.entries.values().filter_map(|entry| Some(&queue.holds.get(entry.root.state_key()?)?.holder.repo));
     let mut others = queue.repos_waited_for(|run| *run.subject() == subject.id);
@@ -101,7 +98,7 @@ pub async fn page(
         config: &config.current(),
         subject: &subject,
         queue: &queue,
-        buttons: offers,
+        offers,
         runs,
         now: Timestamp::now(),
     };

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::{
     Layout, Link, Markup, PlanList,
     layers::{self, Diagram},
+    question::Confirmation,
     status::{self, Color, RunStatus},
     subject_name, time,
 };
@@ -28,6 +29,7 @@ use crate::{
         markdown::{code, code_list},
         root_line::plain_counts,
     },
+    web::buttons::Offer,
 };
 
 pub struct PullData<'a> {
@@ -45,7 +47,7 @@ pub struct PullData<'a> {
     /// The last report before the reader pressed a button, and the reader.
     pub pressed_after: Option<(i64, Login)>,
     /// `None` if the forge could not be asked what the reader may do.
-    pub buttons: Option<Vec<Button>>,
+    pub offers: Option<Vec<(Button, Offer)>>,
     pub runs: Vec<(RunRecord, RunResult)>,
     pub now: Timestamp,
 }
@@ -59,6 +61,8 @@ pub struct PullPage {
     facts: String,
     forge_url: Option<String>,
     buttons: Option<Vec<Button>>,
+    /// Set if the forge no longer has the pull request. The rest of the page cannot show that, so it is said at the top.
+    missing_pull: Option<Confirmation>,
     answer: Option<Markup>,
     progress: Markup,
     findings: Markup,
@@ -101,7 +105,8 @@ impl PullPage {
             title: Some(pull.details.title.clone()).filter(|title| !title.is_empty()).unwrap_or_else(|| name.clone()),
             facts: format!("{name} · {}", facts(pull, &entries)),
             forge_url: Some(pull.details.url.clone()).filter(|url| url.starts_with("http")),
-            buttons: data.buttons.clone(),
+            buttons: data.buttons(),
+            missing_pull: data.missing_pull(),
             answer: data.answer(),
             progress: Markup::blocks(&data.progress()),
             findings: Markup::blocks(&data.findings(pull)),
@@ -121,6 +126,17 @@ impl PullPage {
 impl PullData<'_> {
     fn spelling(&self) -> Spelling<'_> {
         Spelling::new(self.config, &self.subject.id.repo).for_reader_of(&self.readable)
+    }
+
+    fn buttons(&self) -> Option<Vec<Button>> {
+        let commands = self.offers.as_ref()?.iter().filter(|(_, offer)| matches!(offer, Offer::Command(_)));
+        Some(commands.map(|(button, _)| *button).collect())
+    }
+
+    fn missing_pull(&self) -> Option<Confirmation> {
+        let (button, offer) =
+            self.offers.as_ref()?.iter().find(|(_, offer)| matches!(offer, Offer::CloseMissingPull))?;
+        Some(Confirmation::new((*button, offer), self.subject, self.config))
     }
 
     fn answer(&self) -> Option<Markup> {

@@ -19,25 +19,34 @@ pub struct QuestionPage {
     layout: Layout,
     links: Links,
     subject: String,
-    button: Button,
-    effects: Vec<Markup>,
-    digest: Digest,
+    confirmation: Confirmation,
+}
+
+/// What a button would do, and the form that says yes to exactly that.
+pub struct Confirmation {
+    pub button: Button,
+    pub effects: Vec<Markup>,
+    pub digest: Digest,
 }
 
 impl QuestionPage {
     pub fn new(
         layout: Layout,
         links: Links,
-        (button, offer): (Button, &Offer),
+        offer: (Button, &Offer),
         subject: &SubjectState,
         config: &ServerConfig,
     ) -> Self {
+        let confirmation = Confirmation::new(offer, subject, config);
+        Self { layout, links, subject: subject_name(&subject.id, config), confirmation }
+    }
+}
+
+impl Confirmation {
+    pub fn new((button, offer): (Button, &Offer), subject: &SubjectState, config: &ServerConfig) -> Self {
         let effects = effects(offer, Spelling::new(config, &subject.id.repo));
         Self {
-            layout,
-            links,
             button,
-            subject: subject_name(&subject.id, config),
             effects: effects.iter().map(|effect| Markup::inline(effect)).collect(),
             digest: digest_of_effect(offer, subject),
         }
@@ -58,7 +67,7 @@ pub fn digest_of_effect(offer: &Offer, subject: &SubjectState) -> Digest {
 fn effects(offer: &Offer, spelling: Spelling<'_>) -> Vec<String> {
     let Offer::Command(reply) = offer else {
         return vec![format!(
-            "The forge no longer has this {}, so it counts as closed: its plans are discarded and its holds released.",
+            "The forge no longer has this {}, so unlocking counts it as closed: its plans are discarded and its holds released.",
             spelling.terms.pull_request
         )];
     };

@@ -128,7 +128,8 @@ fn an_admin_releases_the_hold_of_a_pull_request_that_is_gone() {
     world.forge.remove_pull(gone.number);
     // The press is not judged by what the forge said a moment ago, so it leads to the question.
     admin.press("/", page, "command=unlock");
-    admin.press("/confirm/127.0.0.1/acme/infra/1?command=unlock", page, "command=unlock");
+    assert!(admin.get(page).body.contains("The forge no longer has this pull request"));
+    admin.press(page, page, "command=unlock");
     waiting.reply().assert_contains("stale");
     let (_, report) = world.doctor(&[]);
     assert!(report.contains("stalls: there are none"), "{report}");

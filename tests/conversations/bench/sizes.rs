@@ -67,7 +67,13 @@ fn fill(world: &World, pulls: usize, runs: usize) -> i64 {
                 "{pulls} INSERT INTO pulls (id, cover, statuses) SELECT id || '000' || i, cover, statuses FROM pulls, n"
             ),
             format!("{pulls} INSERT INTO entries SELECT pull || '000' || i, root, record FROM entries, n"),
-            format!("{runs} INSERT INTO history SELECT -i, pull || '000' || i % 100, report, record FROM history, n"),
+            // Each past run belongs to a report of its own, because a real report has only the runs of one command.
+            format!(
+                "{runs} INSERT INTO reports (id, pull, marker, heading, opened_at) \
+                 SELECT -i, pull || '000' || (1 + i % 100), marker, heading, opened_at \
+                 FROM (SELECT * FROM reports LIMIT 1), n"
+            ),
+            format!("{runs} INSERT INTO history SELECT -i, pull || '000' || i % 100, -i, record FROM history, n"),
             format!(
                 "{runs} INSERT INTO audit SELECT i, id, i % 100, 'apply_finished', 'author', {audit_row} FROM repos, n"
             ),

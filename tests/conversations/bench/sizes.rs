@@ -73,7 +73,9 @@ fn fill(world: &World, pulls: usize, runs: usize) -> i64 {
                  SELECT -i, pull || '000' || (1 + i % 100), marker, heading, opened_at \
                  FROM (SELECT * FROM reports LIMIT 1), n"
             ),
-            format!("{runs} INSERT INTO history SELECT -i, pull || '000' || i % 100, -i, record FROM history, n"),
+            "INSERT INTO history SELECT reports.id, reports.pull, reports.id, record FROM history, reports \
+             WHERE reports.id < 0"
+                .to_owned(),
             format!(
                 "{runs} INSERT INTO audit SELECT i, id, i % 100, 'apply_finished', 'author', {audit_row} FROM repos, n"
             ),

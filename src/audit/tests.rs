@@ -78,7 +78,7 @@ fn the_format_is_pinned() {
     "#);
 }
 
-/// One event of each kind, with every optional field set.
+/// Returns one event of each kind. A field that is left out of the JSON when it is `None` has a value here.
 fn every_event() -> Vec<AuditEvent> {
     let (run, digest) = (RunId(3), Digest::of(["text"]));
     let plan = || AuditedPlan::from(&samples::plan(1, "changes"));

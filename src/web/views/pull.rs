@@ -61,8 +61,9 @@ pub struct PullPage {
     facts: String,
     forge_url: Option<String>,
     buttons: Option<Vec<Button>>,
-    /// Set if the forge no longer has the pull request. The rest of the page cannot show that, so it is said at the top.
-    missing_pull: Option<Confirmation>,
+    /// The page asks an admin at its top whether to unlock a pull request that the forge no longer has, because
+    /// nothing else on it shows that the pull request is gone.
+    unlock_missing_pull: Option<Confirmation>,
     answer: Option<Markup>,
     progress: Markup,
     findings: Markup,
@@ -106,7 +107,7 @@ impl PullPage {
             facts: format!("{name} · {}", facts(pull, &entries)),
             forge_url: Some(pull.details.url.clone()).filter(|url| url.starts_with("http")),
             buttons: data.buttons(),
-            missing_pull: data.missing_pull(),
+            unlock_missing_pull: data.unlock_missing_pull(),
             answer: data.answer(),
             progress: Markup::blocks(&data.progress()),
             findings: Markup::blocks(&data.findings(pull)),
@@ -133,10 +134,10 @@ impl PullData<'_> {
         Some(commands.map(|(button, _)| *button).collect())
     }
 
-    fn missing_pull(&self) -> Option<Confirmation> {
+    fn unlock_missing_pull(&self) -> Option<Confirmation> {
         let (button, offer) =
             self.offers.as_ref()?.iter().find(|(_, offer)| matches!(offer, Offer::CloseMissingPull))?;
-        Some(Confirmation::new((*button, offer), self.subject, self.config))
+        Some(Confirmation::new(*button, offer, self.subject, self.config))
     }
 
     fn answer(&self) -> Option<Markup> {

@@ -22,7 +22,7 @@ pub struct QuestionPage {
     confirmation: Confirmation,
 }
 
-/// What a button would do, and the form that says yes to exactly that.
+/// A confirmation lists what a button would do. Its form sends the digest back, so a press does only what was listed.
 pub struct Confirmation {
     pub button: Button,
     pub effects: Vec<Markup>,
@@ -33,17 +33,17 @@ impl QuestionPage {
     pub fn new(
         layout: Layout,
         links: Links,
-        offer: (Button, &Offer),
+        (button, offer): (Button, &Offer),
         subject: &SubjectState,
         config: &ServerConfig,
     ) -> Self {
-        let confirmation = Confirmation::new(offer, subject, config);
+        let confirmation = Confirmation::new(button, offer, subject, config);
         Self { layout, links, subject: subject_name(&subject.id, config), confirmation }
     }
 }
 
 impl Confirmation {
-    pub fn new((button, offer): (Button, &Offer), subject: &SubjectState, config: &ServerConfig) -> Self {
+    pub fn new(button: Button, offer: &Offer, subject: &SubjectState, config: &ServerConfig) -> Self {
         let effects = effects(offer, Spelling::new(config, &subject.id.repo));
         Self {
             button,

@@ -89,8 +89,9 @@ fn drafts_and_forks_wait_for_their_flags() {
     let fork = world.open_like(json!({ "source_project_id": 8, "source_branch": "main" }), root(APP, "v3"));
     fork.says("maintainer", "/plan").assert_contains("does not plan merge requests from forks");
     world.set_bot_env("PLANGATE_ALLOW_FORK_PRS", "true");
+    // The start plans what the flag now allows, so a `/plan` here would race with that.
     world.restart_bot();
-    fork.says("maintainer", "/plan").assert_contains("v3");
+    fork.planned().assert_contains("v3");
     fork.assert_success("plan");
     assert_eq!(world.forge.records().pipelines.last().unwrap().reference, "refs/merge-requests/2/head");
 }

@@ -19,6 +19,9 @@ helper_pins=(cosign=3.0.4 libfaketime=0.9.8)
 # Only the chart's tests need the following tools.
 chart_pins=(kubernetes-helm=4.2.0 kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16)
 chart_programs=(helm kube-apiserver kube-controller-manager kubectl etcd)
+# Only the test of a real stack needs these: an emulator of AWS, and the AWS provider, which takes 1.3 GB.
+moto_pin=moto=5.1.22
+aws_provider_pin=terraform-provider-aws=6.46.0
 # Only the tests of the pages need these, from npm: an accessibility checker, an OIDC provider and a type checker.
 node_pins=(axe-core@4.14.1 oidc-provider@8.8.1 typescript@7.1.2)
 micromamba_release=2.9.0-0
@@ -71,6 +74,17 @@ use_chart_tools() {
   use_s3_tools
   install_once chart --no-deps "${chart_pins[@]}"
   link_programs chart "${chart_programs[@]}"
+}
+
+# Sets $aws_provider, a filesystem mirror.
+# shellcheck disable=SC2034 # The script that calls this function uses the variable.
+use_stack_tools() {
+  use_tools
+  install_once terragrunt --no-deps "$terragrunt_pin"
+  link_programs terragrunt terragrunt
+  install_once moto "$moto_pin"
+  install_once aws-provider --no-deps "$aws_provider_pin"
+  aws_provider=$tools/aws-provider/plugins
 }
 
 use_node_packages() {

@@ -22,6 +22,8 @@ chart_programs=(helm kube-apiserver kube-controller-manager kubectl etcd)
 # Only the test of a real stack needs these: an emulator of AWS, and the AWS provider, which takes 1.3 GB.
 moto_pin=moto=5.1.22
 aws_provider_pin=terraform-provider-aws=6.46.0
+# Only scripts/lint needs the following tools.
+lint_pins=(actionlint=1.7.12 cargo-deny=0.19.0)
 # Only the tests of the pages need these, from npm: an accessibility checker, an OIDC provider and a type checker.
 node_pins=(axe-core@4.14.1 oidc-provider@8.8.1 typescript@7.1.2)
 micromamba_release=2.9.0-0
@@ -85,6 +87,12 @@ use_stack_tools() {
   install_once moto "$moto_pin"
   install_once aws-provider --no-deps "$aws_provider_pin"
   aws_provider=$tools/aws-provider/plugins
+}
+
+use_lint_tools() {
+  use_tools
+  install_once lint --no-deps "${lint_pins[@]}"
+  link_programs lint actionlint cargo-deny
 }
 
 use_node_packages() {

@@ -13,7 +13,7 @@ use crate::{
         base::Stage,
         rules::{ServerConfig, ServerProfile},
     },
-    engine::{EngineTools, Engines, ProviderStore, Releases, Workdirs},
+    engine::{EngineTools, Engines, ProviderStore, Releases, SigningKeys, Workdirs},
     fault::Fault,
     git::Git,
     store::{OfflineReader, Store},
@@ -96,18 +96,20 @@ pub fn engine_tools(
     sandbox: Sandbox,
     data: &Path,
     client: &reqwest::Client,
-) -> EngineTools {
+) -> anyhow::Result<EngineTools> {
+    let signing_keys = SigningKeys::load(&flags.tf_download_key_files)?;
     let releases = flags.tf_download.then(|| Releases {
         client: client.clone(),
         terraform_mirror: flags.tf_download_url.clone(),
         opentofu_mirror: flags.tofu_download_url.clone(),
+        signing_keys,
     });
-    EngineTools {
+    Ok(EngineTools {
         engines: Engines::new(env.clone(), sandbox, flags.default_engine(), data.join("bin"), releases),
         providers: flags.use_tf_plugin_cache.then(|| ProviderStore::new(data.join("providers"))),
         init_cache: Default::default(),
         env,
-    }
+    })
 }
 
 pub fn database_url(flags: &StorageFlags, data: &Path) -> String {

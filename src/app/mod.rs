@@ -83,7 +83,7 @@ impl App {
         let mirrors = Arc::new(Mirrors::new(git(&env, &sandbox).await?, data.join("mirrors"), client.clone()));
         let tree_cache = Arc::new(TreeCache::new(env.variables(), forges.clone()));
         let workdirs = Arc::new(workdirs(flags, &env, &sandbox, &data)?);
-        let engine_tools = Arc::new(engine_tools(&flags.engines, env.clone(), sandbox, &data, &client));
+        let engine_tools = Arc::new(engine_tools(&flags.engines, env.clone(), sandbox, &data, &client)?);
         let web = Arc::new(Web::new(flags, &forges, artifacts.keys.clone(), client.clone())?);
         let notifier = Notifier::new(client, flags.notifications.resolve()?);
         let metrics = Arc::new(Metrics::default());

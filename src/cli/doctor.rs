@@ -236,7 +236,7 @@ async fn check_programs(
 
     let git = app::git(&env, &sandbox).await.context("put git 2.38 or later on PATH");
     checklist.record("git", git, |_| "its version is new enough".to_owned());
-    let engine = app::engine_tools(&flags.engines, env, sandbox, data_dir, client)
+    let engine = app::engine_tools(&flags.engines, env, sandbox, data_dir, client)?
         .engines
         .get(&EngineRequirement::default())
         .await;

@@ -27,7 +27,7 @@ pub use self::{
     calls::shim::{is_called_as_an_engine, run_shim},
     checks::{CheckRunner, PolicyRun},
     hooks::{run_authz_script, run_hooks},
-    install::{providers::ProviderStore, releases::Releases, versions::Engines},
+    install::{providers::ProviderStore, releases::Releases, signing_keys::SigningKeys, versions::Engines},
     output::transcript::{LogState, LogTail},
     secrets::Secrets,
     session::{EngineTools, Session, SessionInput},

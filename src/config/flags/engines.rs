@@ -1,6 +1,6 @@
 //! The flags that say which engine runs, where it is downloaded from, and which tokens it gets.
 
-use std::ffi::OsString;
+use std::{ffi::OsString, path::PathBuf};
 
 use clap::Args;
 use secrecy::{ExposeSecret, SecretString};
@@ -32,6 +32,9 @@ pub struct EngineFlags {
     /// A mirror of OpenTofu's releases
     #[arg(long, value_name = "URL")]
     pub tofu_download_url: Option<Url>,
+    /// Public OpenPGP keys that may sign a downloaded engine, besides HashiCorp's and OpenTofu's own
+    #[arg(long, value_name = "FILES", value_delimiter = ',')]
+    pub tf_download_key_files: Vec<PathBuf>,
     /// Cache providers for later runs [default: true]
     #[arg(long, default_value = "true")]
     pub use_tf_plugin_cache: bool,

@@ -43,7 +43,7 @@ pub use self::{engines::EngineFlags, storage::StorageFlags, trust::TrustFlags};
 pub struct ServerFlags {
     #[command(flatten)]
     pub storage: StorageFlags,
-    /// error, warn, info or debug
+    /// How much is logged: error, warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     pub log_level: tracing::Level,
     /// How log lines are written
@@ -89,7 +89,7 @@ pub struct HttpFlags {
     /// The address to listen on
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0")]
     pub bind: IpAddr,
-    /// The URL at which the forge and people reach this server. If set, comments and statuses link to the web pages
+    /// The public URL of this server. If set, comments and statuses link to its web pages
     #[arg(long, value_name = "URL", value_parser = web_address)]
     pub atlantis_url: Option<url::Url>,
     /// Serve HTTPS, with this certificate chain in PEM
@@ -171,7 +171,8 @@ impl ServerFlags {
     /// The files outside the data directory that no child process may read or change.
     pub fn private_files(&self) -> impl Iterator<Item = PathBuf> {
         let own = [&self.repos.repo_config, &self.http.ssl_key_file].into_iter().chain(self.forges.files());
-        own.flatten().chain(&self.trust.oidc_key_files).cloned().chain(self.storage.files())
+        let keys = self.trust.oidc_key_files.iter().chain(&self.engines.tf_download_key_files);
+        own.flatten().chain(keys).cloned().chain(self.storage.files())
     }
 }
 

@@ -9,13 +9,14 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use semver::Version;
 use serde::{Deserialize, de::IgnoredAny};
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 use url::Url;
 
+use super::signing_keys::SigningKeys;
 use crate::{
     domain::terraform::{Distribution, EngineVersion},
     fault::blocking,
@@ -25,11 +26,14 @@ const TERRAFORM: &str = "https://releases.hashicorp.com";
 const OPENTOFU: &str = "https://github.com/opentofu/opentofu/releases/download";
 const OPENTOFU_LIST: &str = "https://get.opentofu.org/tofu";
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(600);
+/// A list of checksums and its signature are read into memory. The real ones have a few thousand bytes.
+const SMALL_FILE_LIMIT: usize = 1 << 20;
 
 pub struct Releases {
     pub client: reqwest::Client,
     pub terraform_mirror: Option<Url>,
     pub opentofu_mirror: Option<Url>,
+    pub signing_keys: SigningKeys,
 }
 
 #[derive(Deserialize)]
@@ -65,8 +69,8 @@ impl Releases {
         Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
     }
 
-    /// Downloads an engine to `target`. The file appears atomically, and only if the archive has the release's
-    /// checksum.
+    /// Downloads an engine to `target`. The file appears atomically, and only if the archive has the checksum that
+    /// a trusted key has signed.
     pub(in crate::engine) async fn install(&self, engine: &EngineVersion, target: &Path) -> anyhow::Result<()> {
         let program = engine.distribution.program();
         let version = &engine.version;
@@ -76,10 +80,9 @@ impl Releases {
             }
             Distribution::OpenTofu => (base(&self.opentofu_mirror, OPENTOFU), format!("v{version}/tofu_{version}")),
         };
-        let sums = self.get(base, &format!("{stem}_SHA256SUMS")).await?.text().await.map_err(without_url)?;
+        let sums = self.signed_checksums(engine.distribution, base, &format!("{stem}_SHA256SUMS")).await?;
         let name = format!("{program}_{version}_{}.zip", platform());
-        let expected = sums.lines().find_map(|line| line.trim_end().strip_suffix(&name)?.split_whitespace().next());
-        let expected = expected.with_context(|| format!("the release has no checksum for {name}"))?;
+        let expected = checksum_of(&name, &sums).with_context(|| format!("the release has no checksum for {name}"))?;
 
         let (target, dir) = (target.to_owned(), target.parent().unwrap_or(target).to_owned());
         let mut archive = tempfile::tempfile_in(&dir)?;
@@ -105,6 +108,38 @@ impl Releases {
         .await
     }
 
+    /// Fetches the list of checksums at `path`, and returns it only if a trusted key has signed it.
+    async fn signed_checksums(&self, distribution: Distribution, base: &str, path: &str) -> anyhow::Result<String> {
+        let sums = self.get_small_file(base, path).await?;
+        let mut problems = Vec::new();
+        for suffix in signature_suffixes(distribution) {
+            let signature_path = format!("{path}{suffix}");
+            match self.get_small_file(base, &signature_path).await {
+                Ok(signature) => match self.signing_keys.verify(distribution, &sums, &signature) {
+                    Ok(()) => return Ok(String::from_utf8_lossy(&sums).into_owned()),
+                    Err(problem) => problems.push(format!("{signature_path} {problem}")),
+                },
+                Err(error) if is_missing_file(&error) => problems.push(format!("{signature_path} is missing")),
+                Err(error) => return Err(error),
+            }
+        }
+        bail!(
+            "the release has no trusted signature: {}. A mirror must serve the makers' checksums and signature \
+             unchanged. If the mirror signs with its own key, or the makers have a new one, name that public key in \
+             the server's --tf-download-key-files",
+            problems.join(", and ")
+        )
+    }
+
+    async fn get_small_file(&self, base: &str, path: &str) -> anyhow::Result<Vec<u8>> {
+        let (mut response, mut content) = (self.get(base, path).await?, Vec::new());
+        while let Some(chunk) = response.chunk().await.map_err(without_url)? {
+            content.extend_from_slice(&chunk);
+            ensure!(content.len() <= SMALL_FILE_LIMIT, "{path} is larger than 1 MiB: check what the mirror serves");
+        }
+        Ok(content)
+    }
+
     async fn get(&self, base: &str, path: &str) -> anyhow::Result<reqwest::Response> {
         let response = self.client.get(format!("{base}/{path}")).timeout(DOWNLOAD_TIMEOUT).send().await;
         response
@@ -112,6 +147,32 @@ impl Releases {
             .map_err(without_url)
             .with_context(|| format!("cannot fetch {path}"))
     }
+}
+
+/// Returns what follows `_SHA256SUMS` in the names of a release's OpenPGP signatures, in the order to try them.
+fn signature_suffixes(distribution: Distribution) -> &'static [&'static str] {
+    match distribution {
+        // HashiCorp revoked its earlier key in 2021, and signed the older releases again under the new key's id. Some
+        // mirrors copy only the file with the plain name.
+        Distribution::Terraform => &[".72D7468F.sig", ".sig"],
+        // OpenTofu's `.sig` is a signature for cosign.
+        Distribution::OpenTofu => &[".gpgsig"],
+    }
+}
+
+/// A bucket that may not be listed answers 403 for a file that it does not have.
+fn is_missing_file(error: &anyhow::Error) -> bool {
+    let status = error.downcast_ref().and_then(reqwest::Error::status);
+    matches!(status, Some(reqwest::StatusCode::NOT_FOUND | reqwest::StatusCode::FORBIDDEN))
+}
+
+/// Finds a file's checksum in the output of `sha256sum`, where a folder or a `*` may precede the name. The whole name
+/// must match, because HashiCorp's key also signs the checksums of its other products.
+fn checksum_of<'a>(name: &str, sums: &'a str) -> Option<&'a str> {
+    sums.lines().find_map(|line| {
+        let (checksum, path) = line.trim().split_once(char::is_whitespace)?;
+        (path.trim_start().rsplit(['/', '*']).next() == Some(name)).then_some(checksum)
+    })
 }
 
 fn base<'a>(mirror: &'a Option<Url>, default: &'a str) -> &'a str {

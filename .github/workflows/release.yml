@@ -7,6 +7,9 @@ on:
 
 permissions: {}
 
+concurrency:
+  group: release-${{ github.ref }}
+
 defaults:
   run:
     # Naming the shell turns on its option `pipefail`.

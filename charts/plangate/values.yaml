@@ -1,8 +1,8 @@
 # A value has the same name as in Atlantis's chart wherever it means the same.
-# docs/deployment.md says what becomes of that chart's other values.
+# docs/guides/helm.md says what becomes of that chart's other values.
 
 image:
-  # No image is published: build the Dockerfile, push it, and name it here.
+  # A release's chart names its image. With the chart of a checkout, build the Dockerfile, push it, and name it here.
   repository: plangate
   tag: "" # The default is the chart's appVersion.
   digest: "" # A digest, written as sha256:..., replaces the tag.

@@ -6,5 +6,5 @@
   {{- range include . $ | splitList "\n" }}{{ $steps = append $steps (trim .) }}{{ end -}}
 {{- end -}}
 {{- with compact $steps | uniq -}}
-  {{- fail (print "these values cannot be installed as they are (see docs/deployment.md):\n- " (join "\n- " .)) -}}
+  {{- fail (print "these values cannot be installed as they are (see docs/guides/helm.md):\n- " (join "\n- " .)) -}}
 {{- end -}}

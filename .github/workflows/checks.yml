@@ -35,6 +35,8 @@ jobs:
             command: scripts/test
           - name: Small fault run
             command: scripts/fault-run 60
+          - name: Small real stack
+            command: scripts/test-stack small
           # The runner has Chromium and ChromeDriver already.
           - name: Pages
             command: scripts/test-pages

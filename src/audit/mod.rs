@@ -1,5 +1,5 @@
 //! What makes the audit trail provable: signing keys, the chain of digests, the check of an export, and receipts.
-//! Nothing here does I/O. `docs/audit.md` describes the formats, which are public.
+//! Nothing here does I/O. `docs/reference/audit-records.md` describes the formats, which are public.
 
 mod chain;
 mod json;

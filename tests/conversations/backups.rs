@@ -1,4 +1,4 @@
-//! Backing up and restoring, as `docs/operations.md` describes it.
+//! Backing up and restoring, as `docs/guides/operate.md` describes it.
 
 use std::process::Command;
 

@@ -62,11 +62,23 @@ impl Counters {
         let waits = timed();
         let durations = timed();
         let mut registry = Registry::with_prefix("plangate");
-        registry.register("webhooks", "Webhooks, by the status of their answer", webhooks.clone());
-        registry.register("runs", "Plans and applies that have ended, by result", runs.clone());
-        registry.register("rules_reloads", "Times that repos.yaml was read again, by result", reloads.clone());
-        registry.register("queue_wait_seconds", "From asking for a run to its start", waits.clone());
-        registry.register("run_duration_seconds", "How long plans and applies take", durations.clone());
+        registry.register(
+            "webhooks",
+            "Webhooks that this server got, by the HTTP status of its answer",
+            webhooks.clone(),
+        );
+        registry.register(
+            "runs",
+            "Runs that ended on this server: succeeded, failed, interrupted, stale or locked",
+            runs.clone(),
+        );
+        registry.register(
+            "rules_reloads",
+            "Times that this server read repos.yaml again: accepted or refused",
+            reloads.clone(),
+        );
+        registry.register("queue_wait_seconds", "How long runs waited before this server started them", waits.clone());
+        registry.register("run_duration_seconds", "How long runs took on this server", durations.clone());
         Self { detail, registry, webhooks, runs, reloads, waits, durations }
     }
 }

@@ -131,6 +131,8 @@ fn verify(flags: &VerifyFlags) -> anyhow::Result<String> {
     };
     let mut read = Ok(());
     let lines = open_text(&flags.file)?.lines().map_while(|line| line.map_err(|error| read = Err(error)).ok());
+    // A record never has a raw carriage return, so that one can only be the line end of an old editor.
+    let lines = lines.flat_map(|line| line.split('\r').map(str::to_owned).collect::<Vec<_>>());
     let verdict = audit::verify(lines, &expected);
     read.with_context(|| format!("cannot read {}", flags.file.display()))?;
     Ok(verdict.context("not verified")?.to_string())

@@ -18,7 +18,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Flags {
-    /// As host/owner/name
+    /// The repository, as host/owner/name
     #[arg(long)]
     repo: Repo,
     /// The environment to scan

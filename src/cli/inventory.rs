@@ -19,7 +19,7 @@ pub struct Flags {
     /// Only this repository, as host/owner/name
     #[arg(long)]
     repo: Option<Repo>,
-    /// Only the roots that this pull request has applied last, or that it is owed to
+    /// Only the roots that this pull request has applied last, or that still lack its merged change
     #[arg(long, value_name = "NUMBER", value_parser = clap::value_parser!(u64).range(1..))]
     pull: Option<u64>,
     #[command(flatten)]

@@ -2,6 +2,7 @@
 
 mod affected;
 mod audit;
+mod completions;
 mod doctor;
 mod drift;
 mod export_state;
@@ -40,12 +41,15 @@ enum Cli {
     /// Check an atlantis.yaml, a repos.yaml, or one against the other
     Validate(validate::Flags),
     /// Print the JSON Schema of a configuration file, for editors
-    Schema { file: config::FileKind },
+    Schema {
+        /// The file to describe
+        file: config::FileKind,
+    },
     /// Print the audit trail as JSON lines, oldest first, or verify an export of it
     Audit(Box<audit::Flags>),
     /// Print a signed statement of who approved an apply, of which plan and commit, and how it ended
     Receipt(receipt::Flags),
-    /// List every root with what is applied there, and what is still owed to it
+    /// List every root with its last apply, and the merged pull requests that are not applied there yet
     Inventory(inventory::Flags),
     /// Have the server scan an environment for drift
     Drift(drift::Flags),
@@ -53,6 +57,11 @@ enum Cli {
     Log(log::Flags),
     /// Print a state that could not be saved to its backend, for `state push`
     ExportState(export_state::Flags),
+    /// Print a script that completes these commands in a shell
+    Completions {
+        /// The shell that loads the script
+        shell: clap_complete::Shell,
+    },
     /// The same as --version
     #[command(hide = true)]
     Version,
@@ -110,6 +119,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Cli::Log(flags) => block_on(log::show(&flags)),
         Cli::Validate(flags) => validate::validate(&flags),
         Cli::Schema { file } => Ok(print(&format!("{:#}\n", file.schema())).map(drop)?),
+        Cli::Completions { shell } => Ok(print(&completions::script(shell, &Cli::command())).map(drop)?),
         Cli::Version => Ok(print(&Cli::command().render_version()).map(drop)?),
         Cli::Supervise { dir } => Ok(engine::supervise(&dir)?),
     }

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
+    quotable::Quotable,
     shared::{DiscoveryEntry, RepoLocks, Silenced, SlashedRegex, glob},
     workflows::{self, WorkflowEntries},
     yaml::{self, LineError, Spanned},
@@ -29,51 +30,86 @@ use crate::domain::{
 #[serde(deny_unknown_fields)]
 #[expect(dead_code, reason = "atlantis-compat.md says why each of these keys is checked and then has no effect")]
 pub(super) struct File {
+    /// The version of this format.
     #[schemars(extend("enum" = [2, 3, "2", "3"]))]
     version: Spanned<String>,
+    /// The roots. Without this list, plangate finds them in the code.
     projects: Option<Vec<Spanned<ProjectEntry>>>,
+    /// Workflows by name, if the server has `allow_custom_workflows`.
     workflows: Option<WorkflowEntries>,
-    automerge: Option<bool>,
+    /// Merges a pull request once everything is applied.
+    automerge: Option<Quotable<bool>>,
+    /// How unlisted roots are found.
     autodiscover: Option<Spanned<DiscoveryEntry>>,
-    parallel_plan: Option<bool>,
-    parallel_apply: Option<bool>,
-    abort_on_execution_order_fail: Option<bool>,
+    /// Plans a command's roots side by side. Default: `true`.
+    parallel_plan: Option<Quotable<bool>>,
+    /// Applies a command's roots side by side.
+    parallel_apply: Option<Quotable<bool>>,
+    /// No effect: a failed apply always stops later groups.
+    abort_on_execution_order_fail: Option<Quotable<bool>>,
+    /// What a regex after `-p` must start with.
     allowed_regexp_prefixes: Option<Vec<String>>,
-    delete_source_branch_on_merge: Option<bool>,
+    /// Deletes the branch after an automerge.
+    delete_source_branch_on_merge: Option<Quotable<bool>>,
+    /// No effect.
     repo_locks: Option<RepoLocks>,
+    /// No effect.
     silence_pr_comments: Option<Vec<Silenced>>,
+    /// No effect.
     emoji_reaction: Option<String>,
+    /// No effect.
     policies: Option<Value>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct ProjectEntry {
+    /// The root's directory, or a glob.
     dir: Spanned<String>,
+    /// The name for `-p` and `depends_on`.
     name: Option<Spanned<String>>,
+    /// The Terraform workspace. Default: `default`.
     workspace: Option<Workspace>,
+    /// A `/regex/` of the base branches that have this project.
     branch: Option<Spanned<SlashedRegex>>,
+    /// The name of its workflow.
     workflow: Option<Spanned<String>>,
+    /// An exact version of Terraform or OpenTofu.
     terraform_version: Option<Version>,
+    /// The program that runs it.
     terraform_distribution: Option<Distribution>,
+    /// When a push plans it.
     autoplan: Option<Autoplan>,
+    /// Replaces the server's list.
     plan_requirements: Option<Spanned<Vec<Requirement>>>,
+    /// Replaces the server's list, or in a protected environment adds to it.
     apply_requirements: Option<Spanned<Vec<Requirement>>>,
+    /// Replaces the server's list, or in a protected environment adds to it.
     import_requirements: Option<Spanned<Vec<Requirement>>>,
-    execution_order_group: Option<i64>,
+    /// Lower numbers are applied first. Default: 0.
+    execution_order_group: Option<Quotable<i64>>,
+    /// The projects that are applied before it.
     depends_on: Option<Vec<Spanned<String>>>,
+    /// No effect.
     repo_locks: Option<Spanned<RepoLocks>>,
-    repo_locking: Option<Spanned<bool>>,
-    delete_source_branch_on_merge: Option<Spanned<bool>>,
-    custom_policy_check: Option<Spanned<bool>>,
-    policy_check: Option<bool>,
+    /// No effect.
+    repo_locking: Option<Spanned<Quotable<bool>>>,
+    /// Deletes the branch after an automerge.
+    delete_source_branch_on_merge: Option<Spanned<Quotable<bool>>>,
+    /// Reads a policy step's output as text from any tool.
+    custom_policy_check: Option<Spanned<Quotable<bool>>>,
+    /// `false` turns the policies off.
+    policy_check: Option<Quotable<bool>>,
+    /// No effect.
     silence_pr_comments: Option<Spanned<Vec<Silenced>>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Autoplan {
-    enabled: Option<bool>,
+    /// With `false`, only a comment plans it.
+    enabled: Option<Quotable<bool>>,
+    /// Globs relative to `dir`, where `!` excludes. Default: every file that the root reads.
     when_modified: Option<Vec<Spanned<String>>>,
 }
 
@@ -185,15 +221,15 @@ impl File {
             self.projects.iter().flatten().find_map(|entry| entry.value.delete_source_branch_on_merge.as_ref());
         let may_override = rules.is_none_or(|rules| rules.allows(Override::DeleteSourceBranchOnMerge));
         let deletes = if may_override {
-            of_a_project.map(|given| given.value).or(self.delete_source_branch_on_merge)
+            of_a_project.map(|given| given.value).or(self.delete_source_branch_on_merge).map(Quotable::get)
         } else {
             None
         };
         Preferences {
-            automerge: self.automerge.unwrap_or(defaults.automerge),
+            automerge: self.automerge.map_or(defaults.automerge, Quotable::get),
             merged_branch: deletes.map_or(defaults.merged_branch, BranchAfterMerge::deleted_if),
-            plans: self.parallel_plan.map_or(defaults.plans, Concurrency::parallel_if),
-            applies: self.parallel_apply.map_or(defaults.applies, Concurrency::parallel_if),
+            plans: self.parallel_plan.map(Quotable::get).map_or(defaults.plans, Concurrency::parallel_if),
+            applies: self.parallel_apply.map(Quotable::get).map_or(defaults.applies, Concurrency::parallel_if),
             regexp_prefixes: self.allowed_regexp_prefixes.clone().unwrap_or_default(),
         }
     }
@@ -214,7 +250,7 @@ impl<'a> Resolver<'a> {
         let listed = |given: &Option<Spanned<Vec<Requirement>>>| given.as_ref().map(|list| list.value.clone());
         let project = Project {
             setup: self.setup(entry)?,
-            autoplan: entry.autoplan.as_ref().and_then(|autoplan| autoplan.enabled).unwrap_or(true),
+            autoplan: entry.autoplan.as_ref().and_then(|autoplan| autoplan.enabled).is_none_or(Quotable::get),
             when_modified: patterns
                 .map(|list| list.iter().filter(inside).map(|text| LineError::check(text, pattern)).collect())
                 .transpose()?,
@@ -223,7 +259,7 @@ impl<'a> Resolver<'a> {
                 apply: listed(&entry.apply_requirements),
                 import: listed(&entry.import_requirements),
             },
-            order: entry.execution_order_group.unwrap_or_default(),
+            order: entry.execution_order_group.map_or(0, Quotable::get),
             depends_on: entry.depends_on.iter().flatten().map(|name| name.value.clone()).collect(),
             id,
         };
@@ -270,8 +306,8 @@ impl<'a> Resolver<'a> {
         let engine =
             EngineRequirement::new(entry.terraform_distribution, entry.terraform_version.clone().map(|given| given.0));
         let policy_check = PolicyCheckSettings {
-            is_on: entry.policy_check,
-            is_custom: entry.custom_policy_check.as_ref().map(|given| given.value),
+            is_on: entry.policy_check.map(Quotable::get),
+            is_custom: entry.custom_policy_check.as_ref().map(|given| given.value.get()),
         };
         let Some(name) = &entry.workflow else {
             return Ok(RootSetup { engine, policy_check, ..self.atlantis_yaml.setup.clone() });

@@ -13,18 +13,26 @@ use crate::domain::rules::{Freeze, Window};
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WindowEntry {
+    /// As in `[mon, tue]`. Default: all.
     days: Option<Vec<Day>>,
+    /// The opening, as in `"09:00"`.
     from: WallClock,
+    /// The closing, which may be on the next day.
     to: WallClock,
+    /// As in `Europe/Berlin`. Default: UTC.
     timezone: Option<Zone>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FreezeEntry {
+    /// The first day, as in `2026-12-24`, or a time, as in `2026-12-24T18:00`.
     from: DateOrTime,
+    /// The last day, or a time.
     to: DateOrTime,
+    /// Default: UTC.
     timezone: Option<Zone>,
+    /// The text that a refused apply shows.
     reason: Option<String>,
 }
 

@@ -18,13 +18,14 @@ pub type CheckEntries = BTreeMap<String, Spanned<TextOr<CheckEntry>>>;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CheckEntry {
+    /// Whether a finding stops the apply.
     mode: CheckMode,
     /// The lowest severity that fails the check.
     severity: Option<Severity>,
     /// More arguments for a built-in tool.
     #[serde(default)]
     args: Vec<String>,
-    /// A command that prints SARIF.
+    /// A command that prints SARIF, for a check that is not built in.
     run: Option<String>,
 }
 

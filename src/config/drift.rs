@@ -12,6 +12,7 @@ use crate::domain::rules::DriftSchedule;
 pub struct DriftEntry {
     /// A cron expression. Without a schedule, scans run only on request.
     schedule: Option<Spanned<String>>,
+    /// Default: UTC.
     timezone: Option<Spanned<String>>,
 }
 

@@ -11,6 +11,7 @@ use super::{
     checks::{self, CheckEntries},
     drift::DriftEntry,
     guards::GuardEntry,
+    quotable::Quotable,
     yaml::{LineError, Spanned},
 };
 use crate::domain::{
@@ -25,53 +26,77 @@ use crate::domain::{
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct EnvironmentEntry {
+    /// The name for `-e` and `after`.
     name: Spanned<EnvName>,
+    /// Globs of its roots' directories. A root belongs here if any of the three lists matches.
     #[serde(default)]
     dirs: Vec<Spanned<String>>,
+    /// Its roots' workspaces.
     #[serde(default)]
     workspaces: Vec<Workspace>,
+    /// Globs of its projects' names.
     #[serde(default)]
     projects: Vec<Spanned<String>>,
-    protected: Option<bool>,
-    approvals: Option<Spanned<usize>>,
+    /// Always needs an approval, and takes no workflow from a pull request. Default: `true` for `prod`.
+    protected: Option<Quotable<bool>>,
+    /// How many people must approve. Default: 1, or as `apply_requirements` says.
+    approvals: Option<Spanned<Quotable<usize>>>,
+    /// The logins and `@org/team`s who may approve. Default: anyone with write access.
     #[serde(default)]
     #[schemars(with = "Vec<Approver>")]
     approvers: Vec<ListedApprover>,
+    /// Whether an approval is for one plan, for later plans with the same changes too, or also for the follow-up plans
+    /// of dependent roots. Default: `plan` if protected, else `changes`.
     approval_covers: Option<Spanned<ApprovalCovers>>,
+    /// Applies on `/apply` (the default), on `/apply` after the merge, or by itself at the merge.
     #[serde(default)]
     apply: ApplyTrigger,
+    /// The name of a queue that repositories share. Default: a queue of its own.
     resource_group: Option<Spanned<String>>,
+    /// Which waiting apply goes next. Default: `oldest_first`.
     #[serde(default)]
     process_mode: ProcessMode,
+    /// With `state`, only runs on the same state wait for each other. Default: `group`.
     #[serde(default)]
     exclusive: Exclusive,
+    /// The environments where a change must be applied first.
     #[serde(default)]
     after: Vec<Spanned<EnvName>>,
-    parallel_plans: Option<NonZeroUsize>,
+    /// How many plans run at once. Default: no limit.
+    parallel_plans: Option<Quotable<NonZeroUsize>>,
+    /// The hours in which applies may start. Default: always.
     #[serde(default)]
     windows: Vec<Spanned<WindowEntry>>,
+    /// The periods in which no apply starts.
     #[serde(default)]
     freezes: Vec<Spanned<FreezeEntry>>,
+    /// Separate cloud roles and variables for plans and applies.
     #[serde(default)]
     credentials: StageCredentials,
+    /// Checks of its roots, which override the repository's.
     #[serde(default)]
     checks: CheckEntries,
+    /// Limits on one plan. Each guard has one limit.
     #[serde(default)]
     guards: Vec<Spanned<GuardEntry>>,
+    /// Turns scans for drift on.
     drift: Option<DriftEntry>,
+    /// Allows `/apply --emergency`.
     emergency: Option<Spanned<EmergencyEntry>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct EmergencyEntry {
+    /// The logins and teams who may give it.
     by: Vec<Approver>,
-    approvals: Option<usize>,
+    /// The approvals that it needs. Default: 1.
+    approvals: Option<Quotable<usize>>,
 }
 
 impl EmergencyEntry {
     fn resolve(&self) -> Result<EmergencySettings, String> {
-        match (&self.by[..], self.approvals.unwrap_or(1)) {
+        match (&self.by[..], self.approvals.map_or(1, Quotable::get)) {
             ([], _) => Err("emergency names nobody: list people or teams under by".to_owned()),
             (_, 0) => Err("an emergency still needs an approval: write 1 or more".to_owned()),
             (by, approvals) => Ok(EmergencySettings { by: by.to_vec(), approvals }),
@@ -133,7 +158,7 @@ impl Groups {
 
 impl EnvironmentEntry {
     fn resolve(&self) -> Result<Environment, LineError> {
-        let protected = self.protected.unwrap_or(self.name.value.is_prod());
+        let protected = self.protected.map_or(self.name.value.is_prod(), Quotable::get);
         Ok(Environment {
             name: self.name.value.clone(),
             members: EnvironmentMembers {
@@ -161,7 +186,7 @@ impl EnvironmentEntry {
                 group: self.resource_group.as_ref().map(|name| name.value.to_lowercase()),
                 mode: self.process_mode,
                 exclusive: self.exclusive,
-                parallel_plans: self.parallel_plans.map(NonZeroUsize::get),
+                parallel_plans: self.parallel_plans.map(Quotable::get).map(NonZeroUsize::get),
             },
             after: self.after.iter().map(|name| name.value.clone()).collect(),
             calendar: Calendar {
@@ -184,7 +209,7 @@ impl EnvironmentEntry {
         approvers.sort();
         approvers.dedup();
         let only_people = !approvers.is_empty() && self.approvers.iter().all(|listed| !listed.may_be_several);
-        let check = |count: &usize| match *count {
+        let check = |count: &Quotable<usize>| match count.get() {
             0 if protected => {
                 Err("a protected environment needs an approval: write 1 or more, or protected: false".to_owned())
             }

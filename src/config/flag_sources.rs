@@ -6,9 +6,8 @@ use std::{any::TypeId, collections::BTreeMap, ffi::OsString, os::unix::process::
 use anyhow::bail;
 use clap::{Arg, ArgAction, Command, builder::BoolishValueParser};
 use secrecy::SecretString;
-use serde_json::Value;
 
-use super::yaml;
+use super::flag_file;
 use crate::system::child::SETTING_PREFIXES;
 
 /// Makes the flags that `command` shares with `server` also read the environment and the `--config` file. `args` start
@@ -22,14 +21,13 @@ pub fn add_sources(command: Command, server: &Command, args: &[OsString]) -> any
     let Some(path) = early.and_then(|matches| matches.get_one::<PathBuf>("config").cloned()) else {
         return Ok(command);
     };
-    let file: BTreeMap<String, Value> = yaml::load::<Option<_>>(&path)?.unwrap_or_default();
     let mut values = BTreeMap::new();
-    for (key, value) in file {
+    for (key, value) in flag_file::load(&path)? {
         let name = key.to_ascii_lowercase();
         if !is_setting(&name) {
             bail!("{}: {key} is not a flag of the server; `plangate server --help` lists them", path.display());
         }
-        values.insert(name, as_flag_value(&value));
+        values.insert(name, value);
     }
     Ok(command.mut_args(|arg| match values.get(arg.get_long().unwrap_or_default()).filter(|value| !value.is_empty()) {
         Some(value) => arg.default_value(value).hide_default_value(true),
@@ -55,17 +53,6 @@ fn from_environment(arg: Arg) -> Arg {
     match SETTING_PREFIXES.iter().map(|prefix| variable(prefix, flag)).find(is_set) {
         Some(name) => arg.env(name).hide_env(true),
         None => arg,
-    }
-}
-
-fn as_flag_value(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        Value::Array(items) if !items.iter().any(Value::is_object) => {
-            items.iter().map(as_flag_value).collect::<Vec<_>>().join(",")
-        }
-        other => other.to_string(),
     }
 }
 

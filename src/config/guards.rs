@@ -6,23 +6,29 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::quotable::Quotable;
 use crate::domain::rules::{Guard, GuardAction, GuardLimit};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GuardEntry {
-    /// Addresses that may not be destroyed or replaced, where * matches anything.
+    /// Addresses that may not be destroyed or replaced, where `*` matches anything.
     destroy: Option<Vec<String>>,
-    max_changes: Option<usize>,
-    /// The amount by which one plan may raise the monthly cost, as Infracost estimates it.
-    max_monthly_cost: Option<f64>,
-    /// The extra approvals that a plan needs if it exceeds the limit. Without this key, the apply is refused.
-    extra_approvals: Option<NonZeroUsize>,
+    /// The most resources that it may change.
+    max_changes: Option<Quotable<usize>>,
+    /// The most that it may add to Infracost's monthly estimate.
+    max_monthly_cost: Option<Quotable<f64>>,
+    /// The extra approvals that let a plan pass. Default: it is refused.
+    extra_approvals: Option<Quotable<NonZeroUsize>>,
 }
 
 impl GuardEntry {
     pub fn resolve(&self) -> Result<Guard, String> {
-        let limit = match (self.destroy.as_deref(), self.max_changes, self.max_monthly_cost) {
+        let limit = match (
+            self.destroy.as_deref(),
+            self.max_changes.map(Quotable::get),
+            self.max_monthly_cost.map(Quotable::get),
+        ) {
             (Some(patterns @ [_, ..]), None, None) => GuardLimit::Destroying(any_of(patterns)?),
             (None, Some(count), None) => GuardLimit::Changes(count),
             (None, None, Some(amount)) if amount.is_finite() => {
@@ -36,7 +42,10 @@ impl GuardEntry {
         };
         Ok(Guard {
             limit,
-            action: self.extra_approvals.map_or(GuardAction::Refuse, |count| GuardAction::ExtraApprovals(count.get())),
+            action: self
+                .extra_approvals
+                .map(Quotable::get)
+                .map_or(GuardAction::Refuse, |count| GuardAction::ExtraApprovals(count.get())),
         })
     }
 }

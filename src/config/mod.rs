@@ -6,17 +6,20 @@ mod checks;
 mod drift;
 mod environments;
 mod extra_args;
+mod flag_file;
 mod flag_sources;
 mod flags;
 mod guards;
 mod live;
 mod policies;
+mod quotable;
 mod repos;
 mod schema;
 mod shared;
 mod text_or;
 mod workflows;
 mod yaml;
+mod yaml_text;
 
 use std::path::Path;
 

@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::{
     atlantis_yaml::Version,
+    quotable::Quotable,
     yaml::{LineError, Spanned},
 };
 use crate::domain::{
@@ -18,24 +19,38 @@ use crate::domain::{
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PoliciesEntry {
+    /// Prefers an installed program such as `conftest0.56.0`.
     conftest_version: Option<Version>,
+    /// Who may waive any failed set.
     owners: Option<Owners>,
-    approve_count: Option<usize>,
-    sticky_policy_approvals: Option<bool>,
+    /// The waivers that a failed set needs. Default: 1.
+    approve_count: Option<Quotable<usize>>,
+    /// Keeps a waiver for later plans with no new failure.
+    sticky_policy_approvals: Option<Quotable<bool>>,
+    /// Picks the failures that a kept waiver compares.
     policy_item_regex: Option<Spanned<String>>,
+    /// The policies that check each plan.
     policy_sets: Option<Vec<Spanned<SetEntry>>>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct SetEntry {
+    /// The name for `--policy-set`.
     name: String,
+    /// The folder with its Rego files.
     path: String,
+    /// Where the files are.
     source: Option<Source>,
+    /// Who else may waive it.
     owners: Option<Owners>,
-    approve_count: Option<usize>,
-    prevent_self_approve: Option<bool>,
-    sticky_policy_approvals: Option<bool>,
+    /// Overrides that of `policies`.
+    approve_count: Option<Quotable<usize>>,
+    /// Forbids the author to waive it.
+    prevent_self_approve: Option<Quotable<bool>>,
+    /// Overrides that of `policies`.
+    sticky_policy_approvals: Option<Quotable<bool>>,
+    /// Overrides that of `policies`.
     policy_item_regex: Option<Spanned<String>>,
 }
 
@@ -49,7 +64,9 @@ enum Source {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Owners {
+    /// Logins.
     users: Option<Vec<Login>>,
+    /// Team names.
     teams: Option<Vec<String>>,
 }
 
@@ -80,15 +97,20 @@ impl PoliciesEntry {
         let pattern = entry.policy_item_regex.as_ref().or(self.policy_item_regex.as_ref()).unwrap_or(&everything);
         let pattern = LineError::check(pattern, |text| Regex::new(text).map_err(|error| error.to_string()))?;
         // As in Atlantis, 0 means the default.
-        let count = [entry.approve_count, self.approve_count].into_iter().find_map(|count| NonZeroUsize::new(count?));
+        let count =
+            [entry.approve_count, self.approve_count].into_iter().find_map(|count| NonZeroUsize::new(count?.get()));
         Ok(Arc::new(PolicySet {
             name: name.clone(),
             path: path.clone(),
             users: owners().flat_map(|owners| owners.users.iter().flatten().cloned()).collect(),
             teams: owners().flat_map(|owners| owners.teams.iter().flatten()).cloned().collect(),
             waivers_needed: count.map_or(1, NonZeroUsize::get),
-            prevent_self_approve: entry.prevent_self_approve.unwrap_or_default(),
-            sticky: (entry.sticky_policy_approvals.or(self.sticky_policy_approvals) == Some(true)).then_some(pattern),
+            prevent_self_approve: entry.prevent_self_approve.is_some_and(Quotable::get),
+            sticky: entry
+                .sticky_policy_approvals
+                .or(self.sticky_policy_approvals)
+                .is_some_and(Quotable::get)
+                .then_some(pattern),
         }))
     }
 }

@@ -11,6 +11,7 @@ use super::{
     checks::{self, CheckEntries},
     environments::{self, EnvironmentEntry, Groups},
     policies::PoliciesEntry,
+    quotable::Quotable,
     shared::{DiscoveryEntry, RepoLocks, Silenced, SlashedRegex},
     workflows::{self, HookEntry, WorkflowEntries},
     yaml::{self, LineError, Spanned},
@@ -26,11 +27,17 @@ use crate::domain::{
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct File {
+    /// The rules. For each key, the last entry that matches a repository and sets it wins.
     repos: Option<Vec<Entry>>,
+    /// Workflows by name. One named `default` replaces the built-in one.
     workflows: Option<WorkflowEntries>,
+    /// Conftest policies, which need `--enable-policy-checks`.
     policies: Option<PoliciesEntry>,
+    /// A script that decides who may give a command.
     team_authz: Option<TeamAuthz>,
+    /// No effect.
     metrics: Option<Value>,
+    /// No effect.
     external_stores: Option<Value>,
 }
 
@@ -38,33 +45,56 @@ pub(super) struct File {
 #[serde(deny_unknown_fields)]
 #[expect(dead_code, reason = "atlantis-compat.md says why each of these keys is checked and then has no effect")]
 struct Entry {
+    /// The repository as `host/owner/name`, or a `/regex/`.
     id: Id,
+    /// A `/regex/` of the base branches that allow applies. Default: the default branch.
     branch: Option<Spanned<SlashedRegex>>,
+    /// The path of the repository's `atlantis.yaml`.
     repo_config_file: Option<RepoPath>,
+    /// What a pull request needs before a plan.
     plan_requirements: Option<Vec<Requirement>>,
+    /// What it needs before an apply. Default: `[approved]`.
     apply_requirements: Option<Vec<Requirement>>,
+    /// What `import` and `state` need besides.
     import_requirements: Option<Vec<Requirement>>,
+    /// Sets of roots, each with its own rules.
     environments: Option<Vec<EnvironmentEntry>>,
+    /// Checks of every root, such as `fmt`, `validate`, `tflint` or `trivy`. Each is a mode, or a map.
     checks: Option<CheckEntries>,
+    /// The workflow of roots that name none.
     workflow: Option<Spanned<String>>,
+    /// The server's workflows that a project may name. Default: all.
     allowed_workflows: Option<Vec<Spanned<String>>>,
+    /// The keys that `atlantis.yaml` may set.
     allowed_overrides: Option<Vec<Override>>,
-    allow_custom_workflows: Option<bool>,
+    /// Lets `atlantis.yaml` define workflows.
+    allow_custom_workflows: Option<Quotable<bool>>,
+    /// How unlisted roots are found. This overrides `atlantis.yaml`.
     autodiscover: Option<Spanned<DiscoveryEntry>>,
+    /// Scripts that run before a command.
     pre_workflow_hooks: Option<Vec<HookEntry>>,
+    /// Scripts that run after a command.
     post_workflow_hooks: Option<Vec<HookEntry>>,
-    delete_source_branch_on_merge: Option<bool>,
-    policy_check: Option<bool>,
-    custom_policy_check: Option<bool>,
+    /// Deletes the branch after an automerge.
+    delete_source_branch_on_merge: Option<Quotable<bool>>,
+    /// `false` turns the policies off.
+    policy_check: Option<Quotable<bool>>,
+    /// Reads a policy step's output as text from any tool.
+    custom_policy_check: Option<Quotable<bool>>,
+    /// No effect.
     repo_locks: Option<RepoLocks>,
-    repo_locking: Option<bool>,
+    /// No effect.
+    repo_locking: Option<Quotable<bool>>,
+    /// No effect.
     silence_pr_comments: Option<Vec<Silenced>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct TeamAuthz {
+    /// The script. It prints `pass` to allow the command.
     command: String,
+    /// Its first arguments.
     args: Option<Vec<String>>,
 }
 
@@ -178,13 +208,16 @@ impl Entry {
             hooks: [hooks(self.pre_workflow_hooks, HookTime::Before), hooks(self.post_workflow_hooks, HookTime::After)]
                 .concat(),
             checks: self.checks.as_ref().map(checks::resolve).transpose()?,
-            policy_check: PolicyCheckSettings { is_on: self.policy_check, is_custom: self.custom_policy_check },
-            merged_branch: self.delete_source_branch_on_merge.map(BranchAfterMerge::deleted_if),
+            policy_check: PolicyCheckSettings {
+                is_on: self.policy_check.map(Quotable::get),
+                is_custom: self.custom_policy_check.map(Quotable::get),
+            },
+            merged_branch: self.delete_source_branch_on_merge.map(Quotable::get).map(BranchAfterMerge::deleted_if),
             file: AtlantisYamlRules {
                 path: self.repo_config_file,
                 overrides: self.allowed_overrides,
                 workflows: self.allowed_workflows.map(|names| names.iter().map(defined).collect()).transpose()?,
-                custom_workflows: self.allow_custom_workflows,
+                custom_workflows: self.allow_custom_workflows.map(Quotable::get),
             },
         })
     }

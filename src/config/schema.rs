@@ -31,10 +31,10 @@ fn schema_for<T: JsonSchema>(title: &str) -> Value {
 }
 
 /// Allows numbers and booleans wherever text is expected, as the parser does. So `terraform_version: 1.9` needs no
-/// quotes.
+/// quotes. A type with a pattern is the quoted form of a number or a boolean, and not text.
 fn take_any_scalar_for_text(schema: &mut Schema) {
     let types = schema.get("type").map(|types| types.as_array().cloned().unwrap_or_else(|| vec![types.clone()]));
-    if let Some(types) = types.filter(|types| types.contains(&json!("string"))) {
+    if let Some(types) = types.filter(|types| types.contains(&json!("string")) && schema.get("pattern").is_none()) {
         schema.insert("type".to_owned(), [types, vec![json!("number"), json!("boolean")]].concat().into());
     }
 }

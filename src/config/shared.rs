@@ -35,7 +35,9 @@ impl SlashedRegex {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DiscoveryEntry {
+    /// With `auto`, the default, roots are looked for only if no project is listed.
     mode: Option<AutodiscoverMode>,
+    /// Globs of directories that are no roots.
     ignore_paths: Option<Vec<String>>,
 }
 

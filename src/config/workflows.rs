@@ -20,73 +20,105 @@ pub type WorkflowEntries = BTreeMap<String, Spanned<Option<WorkflowEntry>>>;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WorkflowEntry {
+    /// Default steps: `init`, `plan`.
     plan: Option<Stage>,
+    /// Default step: `apply`.
     apply: Option<Stage>,
+    /// The stage that checks policies.
     policy_check: Option<Stage>,
+    /// The stage for `/import`.
     import: Option<Stage>,
+    /// The stage for `/state`.
     state_rm: Option<Stage>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Stage {
+    /// Each is a built-in step's name, or a map with one key.
     steps: Option<Vec<Spanned<TextOr<StepEntry>>>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum StepEntry {
+    /// Runs `init`.
     Init(Option<ExtraArgs>),
+    /// Saves a plan to `$PLANFILE`.
     Plan(Option<ExtraArgs>),
+    /// Writes its JSON to `$SHOWFILE`.
     Show(Option<ExtraArgs>),
+    /// Runs conftest.
     PolicyCheck(Option<ExtraArgs>),
+    /// Applies the saved plan.
     Apply(Option<ExtraArgs>),
+    /// Runs `import`.
     Import(Option<ExtraArgs>),
+    /// Runs `state rm`.
     StateRm(Option<ExtraArgs>),
+    /// Runs a shell command, given as text or a map.
     Run(TextOr<RunEntry>),
+    /// Sets a variable for the later steps.
     Env(EnvEntry),
+    /// Sets the variables that a command prints as `A=1,B=2`.
     Multienv(TextOr<RunEntry>),
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct ExtraArgs {
+    /// More arguments, in which `$NAME` is expanded.
     extra_args: Option<Vec<String>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct RunEntry {
+    /// The shell command.
     command: String,
+    /// `show`, `hide` or `strip_refreshing`, or a list of these and filters.
     output: Option<TextOr<Vec<TextOr<RegexFilter>>>>,
+    /// Default: `sh`.
     shell: Option<String>,
+    /// Default: `-c`.
     shell_args: Option<TextOr<Vec<String>>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct RegexFilter {
+    /// Redacts the output that matches.
     filter_regex: String,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct EnvEntry {
+    /// The variable's name.
     name: String,
+    /// Its value.
     value: Option<String>,
+    /// A command that prints its value instead.
     command: Option<String>,
+    /// Default: `sh`.
     shell: Option<String>,
+    /// Default: `-c`.
     shell_args: Option<TextOr<Vec<String>>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct HookEntry {
+    /// The shell command.
     run: String,
+    /// No effect.
     #[serde(rename = "description")]
     _description: Option<String>,
+    /// Default: `sh`.
     shell: Option<String>,
+    /// Default: `-c`.
     shell_args: Option<TextOr<Vec<String>>>,
+    /// The commands that it runs for, as in `plan,apply`. Default: all.
     commands: Option<String>,
 }
 

@@ -1,11 +1,16 @@
 //! Reading a YAML file into a type, with errors that give file, line and cause.
 
-use std::{borrow::Cow, fs::File, io::Read, path::Path};
+use std::{borrow::Cow, fs::File, io::Read, marker::PhantomData, path::Path};
 
 use anyhow::{Context, anyhow, ensure};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, DeserializeSeed},
+};
 use serde_saphyr::{MessageFormatter, UserMessageFormatter};
+
+use super::yaml_text;
 
 const MAX_BYTES: usize = 16 << 20;
 const MAX_NODES: usize = MAX_BYTES / 8;
@@ -58,10 +63,6 @@ impl LineError {
     }
 }
 
-pub fn load<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
-    parse(&path.display().to_string(), &read(path)?)
-}
-
 /// Reads at most one byte more than the size limit, which is enough for [`parse`] to refuse the file.
 pub fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
@@ -70,7 +71,20 @@ pub fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
 }
 
 pub fn parse<T: DeserializeOwned>(name: &str, bytes: &[u8]) -> anyhow::Result<T> {
+    parse_with(name, bytes, PhantomData::<T>)
+}
+
+pub fn text(name: &str, bytes: &[u8]) -> anyhow::Result<String> {
     ensure!(bytes.len() <= MAX_BYTES, "{name} is larger than the limit of 16 MiB");
+    yaml_text::decode(bytes).map_err(|error| error.in_file(name))
+}
+
+pub fn parse_with<T>(
+    name: &str,
+    bytes: &[u8],
+    seed: impl for<'de> DeserializeSeed<'de, Value = T>,
+) -> anyhow::Result<T> {
+    let text = text(name, bytes)?;
     // Errors get no snippet, because it would quote the nearby lines, and one of those may hold a secret.
     let options = serde_saphyr::options! {
         with_snippet: false,
@@ -84,27 +98,32 @@ pub fn parse<T: DeserializeOwned>(name: &str, bytes: &[u8]) -> anyhow::Result<T>
             enforce_alias_anchor_ratio: false,
         },
     };
-    serde_saphyr::from_reader_with_options(bytes, options).map_err(|error| match error.location() {
+    let parsed =
+        serde_saphyr::with_deserializer_from_str_with_options(&text, options, |parser| seed.deserialize(parser));
+    parsed.map_err(|error| match error.location() {
         _ if error.budget_breach().is_some() => {
             anyhow!("{name} is past the limit of 16 MiB once its aliases are expanded, or nested too deeply")
         }
-        Some(at) => {
-            anyhow!("{name}:{}: {}", at.line(), reworded(&UserMessageFormatter.format_message(&error)))
-        }
+        Some(at) => located(&text, at.line(), &UserMessageFormatter.format_message(&error)).in_file(name),
         None => anyhow!("{name}: {error}"),
     })
+}
+
+/// The parser reports a tab at the value before it, which may be on an earlier line.
+fn located(text: &str, line: u64, message: &str) -> LineError {
+    let is_about_a_tab = message.contains("found a tab") || message.starts_with("tab");
+    match (1..).zip(text.lines()).find(|(number, text)| is_about_a_tab && *number >= line && text.contains('\t')) {
+        Some((line, _)) => LineError {
+            line,
+            cause: "this line has a tab where YAML allows only spaces: indent it with spaces".to_owned(),
+        },
+        None => LineError { line, cause: reworded(message) },
+    }
 }
 
 /// Rewords those of the parser's messages that do not tell the file's author what to do.
 fn reworded(message: &str) -> String {
     match message {
-        "invalid boolean" => "wrong type: write true or false",
-        "invalid i64" => "wrong type: write a whole number",
-        "invalid u64" | "invalid usize" => "wrong type: write a whole number that is not negative",
-        "invalid floating point" => "wrong type: write a plain number, with no unit",
-        _ if message.ends_with("expected a nonzero usize") => {
-            "expected a nonzero number: write 1 or more, or remove the key"
-        }
         "expected string scalar" => "wrong type: expected a string, and found a list or a map",
         "expected sequence start" => "wrong type: expected a list, as in [a, b], or with a `-` before each item",
         "expected mapping start" => "wrong type: expected a map of keys and values",

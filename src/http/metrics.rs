@@ -34,11 +34,11 @@ pub async fn full(State(app): State<Arc<App>>) -> impl IntoResponse {
 async fn scrape(app: Arc<App>, detail: Detail) -> Result<impl IntoResponse, StatusCode> {
     let mut gauges = Gauges::new(detail);
     let is_up = super::with_db_timeout(read_database(&app.store, &app.config.current(), &mut gauges)).await.is_ok();
-    gauges.add_one("database_up", "Whether the database has answered this scrape", u8::from(is_up).into());
+    gauges.add_one("database_up", "1 if the database answered this server during the scrape", u8::from(is_up).into());
     let limits = app.forges.all().filter_map(|forge| {
         Some((vec![("forge", forge.account().host().to_owned())], forge.rate_limit_remaining()? as f64))
     });
-    gauges.add_lowest("forge_rate_limit_remaining", "Calls left, as the forge last said", limits);
+    gauges.add_lowest("forge_rate_limit_remaining", "API calls left, as the forge last told this server", limits);
     let text = app.metrics.encode(&gauges).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok(([(CONTENT_TYPE, OPEN_METRICS)], text))
 }
@@ -53,14 +53,14 @@ async fn read_database(store: &Store, config: &ServerConfig, gauges: &mut Gauges
     let zeros: Vec<_> = names
         .flat_map(|name| [Stage::Plan, Stage::Apply].map(|stage| (metrics::stage_labels(name, stage), 0.0)))
         .collect();
-    gauges.add("queue_depth", "Runs that wait", waiting.into_iter().map(one).chain(zeros.clone()));
-    gauges.add("runs_running", "Runs under way, on any server", running.into_iter().map(one).chain(zeros));
+    gauges.add("queue_depth", "Plans and applies that wait", waiting.into_iter().map(one).chain(zeros.clone()));
+    gauges.add("runs_running", "Plans and applies under way", running.into_iter().map(one).chain(zeros));
     gauges.add_one(
         "queue_oldest_seconds",
         "How long the oldest waiting run has waited",
         oldest.map_or(0.0, seconds_since),
     );
-    gauges.add_one("holds", "States that open pull requests hold", queue.holds.len() as f64);
+    gauges.add_one("holds", "States that a pull request has applied to and not yet merged", queue.holds.len() as f64);
     gauges.add_one("pauses", "Interrupted applies that wait for /resume", queue.pauses.len() as f64);
     let stalls = store.stalls(Timestamp::now()).await?;
     let of_kind = |kind: &StallKind| {
@@ -69,11 +69,7 @@ async fn read_database(store: &Store, config: &ServerConfig, gauges: &mut Gauges
             stalls.iter().filter(|stall| stall.kind == *kind).count() as f64,
         )
     };
-    gauges.add(
-        "stalls",
-        "Pull requests and repositories whose work does not go on",
-        StallKind::VARIANTS.iter().map(of_kind),
-    );
+    gauges.add("stalls", "Pull requests and repositories whose work is stuck", StallKind::VARIANTS.iter().map(of_kind));
     let roots = |environment: &str, status: &str, count: i64| {
         ([metrics::environment_labels(environment), vec![("status", status.to_owned())]].concat(), count as f64)
     };

@@ -104,7 +104,8 @@ fn an_export_verifies_however_it_was_saved() {
     let world = World::start();
     world.open_approved(root(APP, "v2")).says("author", "/apply");
     let export = format!("\u{feff}{}\r\n\r\n", world.run_cli(&["audit"]).replace('\n', "\r\n"));
-    for saved in [export.encode_utf16().flat_map(u16::to_le_bytes).collect(), export.into_bytes()] {
+    let with_only_returns = export.replace('\n', "").into_bytes();
+    for saved in [export.encode_utf16().flat_map(u16::to_le_bytes).collect(), export.into_bytes(), with_only_returns] {
         assert_starts(&world.verify_export(saved, &[]), "Verified: records 1 to 3");
     }
     let no_key = world.verify_export("", &["--key=export.jsonl"]);

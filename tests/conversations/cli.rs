@@ -5,7 +5,9 @@ use std::{path::Path, process::Command};
 use insta::assert_snapshot;
 use tempfile::TempDir;
 
-use crate::support::{APP, DATA, Forge, WEBHOOK_SECRET, WorkingCopy, World, eventually, file, outcome, plangate, root};
+use crate::support::{
+    APP, DATA, Forge, WEBHOOK_SECRET, WorkingCopy, World, eventually, file, isolated, outcome, plangate, root,
+};
 
 const SETTINGS: [(&str, &str); 5] = [
     ("PLANGATE_GH_HOSTNAME", "http://127.0.0.1:1"),
@@ -147,4 +149,22 @@ fn server(home: &Path) -> Command {
     let mut command = plangate(home);
     command.args(["server", "--bind=127.0.0.1", "--port=0", "--data-dir=/dev/null/data"]).envs(SETTINGS);
     command
+}
+
+#[test]
+fn bash_completes_subcommands_and_the_flags_that_have_an_effect() {
+    let home = TempDir::new().unwrap();
+    let script = |shell| outcome(plangate(home.path()).args(["completions", shell]));
+    std::fs::write(home.path().join("plangate.bash"), script("bash")).unwrap();
+    let complete = |line: &str| {
+        let commands = format!(
+            r#"source plangate.bash; COMP_WORDS=({line}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+            _plangate plangate "${{COMP_WORDS[COMP_CWORD]}}" "${{COMP_WORDS[COMP_CWORD - 1]}}"; printf %s "${{COMPREPLY[*]}}""#
+        );
+        outcome(isolated("bash", home.path()).args(["-c", &commands]))
+    };
+    assert_eq!(complete("plangate s"), "server schema");
+    assert_eq!(complete("plangate server --checkout"), "--checkout-strategy");
+    assert_eq!(complete("plangate audit verify --wit"), "--witness");
+    assert!(["zsh", "fish"].into_iter().all(|shell| script(shell).contains("repo-allowlist")));
 }

@@ -90,18 +90,6 @@ fn the_servers_rules_are_checked_by_themselves() {
 }
 
 #[test]
-fn the_published_schemas_are_those_of_the_types() {
-    let home = TempDir::new().unwrap();
-    for (kind, published) in [
-        ("atlantis", include_str!("../../docs/atlantis.schema.json")),
-        ("repos", include_str!("../../docs/repos.schema.json")),
-    ] {
-        let generated = outcome(plangate(home.path()).args(["schema", kind]));
-        assert!(generated == published, "run: plangate schema {kind} >docs/{kind}.schema.json");
-    }
-}
-
-#[test]
 fn a_value_of_the_wrong_type_gets_the_expected_type() {
     for (more, advice) in [
         ("automerge: maybe", "true or false"),

@@ -10,7 +10,7 @@ pub struct MergeFlags {
     /// Merge a pull request once all its plans are applied, unless its atlantis.yaml says otherwise
     #[arg(long)]
     pub(super) automerge: bool,
-    /// merge, rebase or squash [default: the first of these that the forge allows]
+    /// How to merge: merge, rebase or squash [default: the first of these that the repository allows]
     #[arg(long, value_name = "HOW")]
     automerge_method: Option<MergeMethod>,
     /// Never merge a pull request with this label

@@ -14,7 +14,7 @@ use crate::domain::{
 #[derive(Args)]
 #[command(next_help_heading = "Commands")]
 pub struct CommandFlags {
-    /// The commands that comments may use. Beyond the default list there are import, state and all
+    /// The commands that comments may use. You can add import and state, or write all
     #[arg(long, value_name = "COMMANDS", value_parser = permissions, default_value = "version,plan,apply,unlock,approve_policies,cancel")]
     allow_commands: Permissions,
     /// Which teams may use which commands on GitHub and Gitea, as in sre:*,dev:plan [default: anyone with write access]
@@ -29,7 +29,7 @@ pub struct CommandFlags {
     /// Answer only comments that start with this word, and leave slash commands such as /plan to another server
     #[arg(long, value_name = "NAME")]
     executable_name: Option<String>,
-    /// Engine flags that a comment may not use
+    /// Terraform flags that a comment may not give after --, as in -target,-destroy
     #[arg(long, value_name = "FLAGS", value_delimiter = ',')]
     blocked_extra_args: Vec<String>,
     /// Refuse an /apply that names no directory, project, workspace or environment
@@ -38,7 +38,7 @@ pub struct CommandFlags {
     /// Plan only roots that the pull request affects, even with -d or -p
     #[arg(long)]
     restrict_file_list: bool,
-    /// Read -p as a regex
+    /// Read the project name after -p in a comment as a regex
     #[arg(long)]
     enable_regexp_cmd: bool,
     /// Refuse /unlock on a pull request with this label

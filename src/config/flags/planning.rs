@@ -28,7 +28,7 @@ pub struct PlanningFlags {
     /// Plan a pull request with this label only when a comment asks for it
     #[arg(long, value_name = "LABEL")]
     disable_autoplan_label: Option<String>,
-    /// merge plans the head merged into the base, and branch plans the head alone
+    /// What is planned: with merge, the pull request merged into its base, and with branch, its branch alone
     #[arg(long, value_name = "HOW", default_value = "merge", value_parser = checkout_strategy)]
     checkout_strategy: CheckoutStrategy,
     /// Whether to look for roots that atlantis.yaml does not list: auto (if it lists none), enabled or disabled
@@ -40,7 +40,7 @@ pub struct PlanningFlags {
     /// The same as --autoplan-modules. The patterns are ignored
     #[arg(long, value_name = "PATTERNS")]
     autoplan_modules_from_projects: Option<String>,
-    /// Bind each approval to one plan file, unless the environment sets approval_covers
+    /// Ask for a new approval after every new plan, unless the environment sets approval_covers
     #[arg(long)]
     discard_approval_on_plan: bool,
     /// Plan nothing after a pre-workflow hook has failed [default: true]
@@ -55,7 +55,7 @@ pub struct PlanningFlags {
     /// How many plans this server runs at once, and how many applies [default: by its memory and cores]
     #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
     parallel_pool_size: usize,
-    /// The most roots that one pull request may plan
+    /// The most roots (a directory with a workspace) that one pull request may plan
     #[arg(long, value_name = "N", default_value = "1000")]
     max_roots: NonZeroUsize,
     /// How long a plan may take. An apply has no limit

@@ -11,7 +11,7 @@ use crate::domain::{
 #[derive(clap::Args)]
 #[command(next_help_heading = "Replicas")]
 pub struct ReplicaFlags {
-    /// What this server does besides storing webhooks: any of events, plan and apply
+    /// What this server does besides storing webhooks: any of events (answering on pull requests), plan and apply
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = task, default_value = "events,plan,apply")]
     duties: Vec<WorkerTask>,
     /// Plan and apply only in these environments

@@ -24,7 +24,7 @@ pub struct StorageFlags {
     /// A PostgreSQL database, instead of SQLite in the data directory
     #[arg(long, value_name = "URL")]
     pub database_url: Option<SecretString>,
-    /// The key that encrypts plans and signs the audit trail, 32 bytes in base64, instead of a key that is generated at the first start
+    /// The key that encrypts plans and signs the audit trail: 32 bytes in base64 [default: made at the first start]
     #[arg(long, value_name = "KEY")]
     artifact_key: Option<SecretString>,
     /// Comma-separated keys that only decrypt: the next key and the previous key, while you rotate keys

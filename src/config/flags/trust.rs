@@ -11,7 +11,7 @@ use crate::{domain::pull::Allowlist, system::sandbox::SandboxMode};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Least privilege")]
 pub struct TrustFlags {
-    /// Whether Landlock keeps child processes away from the server's files
+    /// Whether Linux's Landlock keeps plans, applies and scripts away from the server's files
     #[arg(long, value_name = "MODE", default_value = "auto", ignore_case = true)]
     pub sandbox: SandboxMode,
     /// Folders that all runs share and may write to before any approval, even in the home directory or on PATH

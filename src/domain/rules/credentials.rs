@@ -28,26 +28,33 @@ checked_name!(
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct StageCredentials {
+    /// What plans get, which should only read.
     plan: Credentials,
+    /// What applies get.
     apply: Credentials,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Credentials {
+    /// Variables with their values.
     variables: BTreeMap<VariableName, String>,
-    /// Variables whose values come from the server's own variables, and are redacted in output.
+    /// Variables whose values come from the server's `PLANGATE_*` variables, and are redacted.
     pub secrets: BTreeMap<VariableName, PrivateVariable>,
-    /// The audience of the token in OIDC_TOKEN_FILE.
+    /// The audience of the token in `OIDC_TOKEN_FILE`.
     audience: Option<String>,
+    /// Signs in to AWS with OIDC.
     aws: Option<Aws>,
+    /// Signs in to Google Cloud with OIDC.
     google: Option<Google>,
+    /// Signs in to Azure with OIDC.
     azure: Option<Azure>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Aws {
+    /// The role to assume.
     role_arn: String,
 }
 
@@ -56,14 +63,18 @@ struct Aws {
 struct Google {
     /// The provider's full name, as in projects/123/locations/global/workloadIdentityPools/POOL/providers/PROVIDER.
     workload_identity_provider: String,
+    /// The account to impersonate.
     service_account: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Azure {
+    /// The application's id.
     client_id: String,
+    /// Its tenant.
     tenant_id: String,
+    /// The subscription to use.
     subscription_id: Option<String>,
 }
 

@@ -5,6 +5,7 @@
 
 mod alerts;
 mod atlantis;
+mod examples;
 mod releases;
 mod values;
 

@@ -22,10 +22,10 @@ pub struct GiteaFlags {
     /// The address of Gitea's web pages
     #[arg(long, value_name = "URL", default_value = "https://gitea.com")]
     gitea_base_url: String,
-    /// The login that the token belongs to
+    /// The login of the bot's account
     #[arg(long, value_name = "LOGIN", value_parser = parse_login)]
     gitea_user: Option<Login>,
-    /// That user's access token
+    /// The bot's access token
     #[arg(long, value_name = "TOKEN")]
     gitea_token: Option<SecretString>,
     /// The secret that Gitea signs webhooks with

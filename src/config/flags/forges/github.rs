@@ -23,13 +23,13 @@ pub struct GitHubFlags {
     /// github.com, or the host or URL of GitHub Enterprise
     #[arg(long, value_name = "HOST", default_value = "github.com")]
     gh_hostname: String,
-    /// The login that the token belongs to
+    /// The login of the bot's account
     #[arg(long, value_name = "LOGIN", value_parser = parse_login)]
     gh_user: Option<Login>,
-    /// That user's access token
+    /// The bot's access token
     #[arg(long, value_name = "TOKEN")]
     gh_token: Option<SecretString>,
-    /// A file with that token, which is read anew for each call
+    /// A file with the bot's access token, which is read anew for each call
     #[arg(long, value_name = "FILE")]
     gh_token_file: Option<PathBuf>,
     /// Sign in as this GitHub App, in place of a user
@@ -38,7 +38,7 @@ pub struct GitHubFlags {
     /// The App's private key, in PEM
     #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
     gh_app_key: Option<SecretString>,
-    /// A file with that key
+    /// A file with the App's private key
     #[arg(long, value_name = "FILE")]
     gh_app_key_file: Option<PathBuf>,
     /// The App's name in its address [default: as GitHub says at the start]

@@ -22,10 +22,10 @@ pub struct GitLabFlags {
     /// gitlab.com, or the host or URL of a self-managed GitLab, with its path if it has one
     #[arg(long, value_name = "HOST", default_value = "gitlab.com")]
     gitlab_hostname: String,
-    /// The login that the token belongs to
+    /// The login of the bot's account
     #[arg(long, value_name = "LOGIN", value_parser = parse_login)]
     gitlab_user: Option<Login>,
-    /// That user's access token, with the scope api
+    /// The bot's access token, with the scope api
     #[arg(long, value_name = "TOKEN")]
     gitlab_token: Option<SecretString>,
     /// The secret token of GitLab's webhooks

@@ -68,7 +68,12 @@ pub fn render(
         ReportHeading::Applies { mode: ApplyMode::Emergency(_), .. } => context.spelling().for_emergency(),
         _ => context.spelling(),
     };
-    let texts: Vec<_> = lines.iter().map(|(root, line)| (root, describe_root(root, line, spelling))).collect();
+    let spelling_for = |root| match heading {
+        ReportHeading::Applies { must_be_named, .. } if must_be_named.contains(root) => spelling.for_named_root(root),
+        _ => spelling,
+    };
+    let texts: Vec<_> =
+        lines.iter().map(|(root, line)| (root, describe_root(root, line, spelling_for(root)))).collect();
     let mut comment = ApplyComment {
         title,
         rows: texts.iter().map(|(root, root_text)| (name(root), root_text.result.clone())).collect(),

@@ -69,7 +69,7 @@ pub fn comment(report: &Report, context: &CommentContext<'_>) -> Result<String, 
         ReportHeading::Plans { head, dropped, part, unclaimed, is_recheck } => {
             Ok(plan_comment::render(head, dropped, *part, unclaimed, *is_recheck, report, context))
         }
-        ReportHeading::Applies { head, mode, by } => apply_comment::render(
+        ReportHeading::Applies { head, mode, by, .. } => apply_comment::render(
             &apply_comment::title(head, mode, by.as_ref()),
             report,
             &context.code_url(head),

@@ -88,21 +88,26 @@ pub fn reply(reply: &Reply, spelling: Spelling<'_>) -> askama::Result<String> {
         Reply::NothingToApprove => {
             format!("No plan is waiting for approval. Comment {approve} again once a plan is shown.")
         }
-        Reply::Approved { by, lacking, starts_by_itself, awaits_the_merge } => match (&lacking[..], starts_by_itself) {
-            ([], _) if *awaits_the_merge => {
-                format!("Approved by {}. These plans are applied after the merge, so merge next.", code(by))
+        Reply::Approved { by, lacking, starts_by_itself, awaits_the_merge, must_be_named } => {
+            match (&lacking[..], starts_by_itself) {
+                ([], _) if !must_be_named.is_empty() => {
+                    approved_with_roots_to_name(by, must_be_named, *awaits_the_merge, spelling)
+                }
+                ([], _) if *awaits_the_merge => {
+                    format!("Approved by {}. These plans are applied after the merge, so merge next.", code(by))
+                }
+                ([], true) => format!("Approved by {}. The apply starts by itself.", code(by)),
+                ([], false) => format!("Approved by {}. Comment {apply} to apply.", code(by)),
+                (_, _) => {
+                    let spelling = if *starts_by_itself { spelling.for_standing_request() } else { spelling };
+                    format!(
+                        "After the {approve} of {}, the apply is still blocked:\n{}",
+                        code(by),
+                        by_reason(lacking, spelling)
+                    )
+                }
             }
-            ([], true) => format!("Approved by {}. The apply starts by itself.", code(by)),
-            ([], false) => format!("Approved by {}. Comment {apply} to apply.", code(by)),
-            (_, _) => {
-                let spelling = if *starts_by_itself { spelling.for_standing_request() } else { spelling };
-                format!(
-                    "After the {approve} of {}, the apply is still blocked:\n{}",
-                    code(by),
-                    by_reason(lacking, spelling)
-                )
-            }
-        },
+        }
         Reply::RequestEnded { why, failed, roots } => request_ended(why, failed.as_deref(), roots, spelling),
         Reply::NothingToWaive => {
             "There is nothing to waive: no matching policy has failed on a plan that is shown. Give the command again \
@@ -164,6 +169,20 @@ pub fn reply(reply: &Reply, spelling: Spelling<'_>) -> askama::Result<String> {
             quoted(cause)
         ),
     })
+}
+
+/// Neither a plain apply command, a standing request nor the merge applies `roots`, so the reply must not promise that.
+fn approved_with_roots_to_name(by: &Login, roots: &[RootId], awaits_the_merge: bool, spelling: Spelling<'_>) -> String {
+    format!(
+        "Approved by {}. Only a command that names it applies {}: {}comment {}.",
+        code(by),
+        if roots.len() == 1 { code_list(roots) } else { format!("each of {}", code_list(roots)) },
+        if awaits_the_merge { "merge, then " } else { "" },
+        match roots {
+            [root] => spelling.for_named_root(root).code(CommandName::Apply),
+            _ => spelling.with_args(CommandName::Apply, "-d DIR"),
+        }
+    )
 }
 
 pub fn unplannable(why: &Unplannable, spelling: Spelling<'_>) -> String {

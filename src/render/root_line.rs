@@ -158,7 +158,7 @@ pub fn describe_root<'a>(root: &RootId, line: &'a RootLine, spelling: Spelling<'
             .output(text, true),
         RootLine::Scanned => RootText::new("Scanned"),
         RootLine::LockRemoved => RootText::new("Lock removed")
-            .note(format!("Comment {apply} if the root still has its plan, and otherwise {plan}.")),
+            .note(format!("If the root still has its plan, repeat your {apply} command. Otherwise comment {plan}.")),
         RootLine::LockKept { text } => RootText::new("**Lock not removed**")
             .note(format!(
                 "The output names the cause. If it is the lock's id, give the command again with the \

@@ -22,6 +22,8 @@ pub struct Spelling<'a> {
     readable: Option<&'a BTreeSet<Repo>>,
     pub terms: ForgeTerms,
     next_request: NextRequest,
+    /// The root that the message is about, if only an apply command that names it applies it.
+    named_root: Option<&'a RootId>,
 }
 
 /// How an apply is asked for again once its obstacle is gone.
@@ -40,6 +42,7 @@ impl Default for Spelling<'_> {
             readable: None,
             terms: ForgeKind::UNKNOWN.terms,
             next_request: NextRequest::Apply,
+            named_root: None,
         }
     }
 }
@@ -62,6 +65,11 @@ impl<'a> Spelling<'a> {
 
     pub fn for_emergency(self) -> Self {
         Self { next_request: NextRequest::SameCommand, ..self }
+    }
+
+    /// The spelling for a message about `root`, in which the apply command names that root.
+    pub fn for_named_root(self, root: &'a RootId) -> Self {
+        Self { named_root: Some(root), ..self }
     }
 
     pub fn is_for_standing_request(self) -> bool {
@@ -93,7 +101,10 @@ impl<'a> Spelling<'a> {
 
     /// Returns the command as a code span.
     pub fn code(self, command: CommandName) -> String {
-        code(self.plain(command))
+        match self.named_root {
+            Some(root) if command == CommandName::Apply => self.with_args(command, &root_flags(root)),
+            _ => code(self.plain(command)),
+        }
     }
 
     /// Returns the command and its arguments as one code span.

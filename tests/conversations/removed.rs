@@ -2,7 +2,7 @@
 
 use insta::assert_snapshot;
 
-use crate::support::{APP, DATA, World, file, no_root, root, root_on_state_of};
+use crate::support::{APP, DATA, World, address_output, file, no_file, no_root, reader_of, root, root_on_state_of};
 
 fn world_with_app_applied() -> World {
     let world = World::builder().with(file("README.md", "Our infrastructure")).start();
@@ -46,6 +46,35 @@ fn a_deleted_root_is_destroyed_only_by_name() {
     pr.says("author", "/apply -d live/dev/app");
     assert!(!has_resources(&world, APP));
     pr.assert_status("apply", "success: 1 root applied or without changes");
+}
+
+#[test]
+fn every_reply_about_a_deleted_root_suggests_the_command_that_destroys_it() {
+    let layers = root(DATA, "v1").and(address_output(DATA, "old")).and(root(APP, "v1")).and(reader_of(APP, DATA));
+    let world = World::builder().with(layers.clone()).with(file("README.md", "Our infrastructure")).start();
+    [DATA, APP].into_iter().for_each(|dir| world.apply_by_hand(dir, layers.clone()));
+    let app = no_root(APP).and(no_file("live/dev/app/below.tf"));
+    let pr = world.open(app.and(no_root(DATA)).and(no_file("live/dev/data/outputs.tf")));
+    pr.planned();
+
+    assert_snapshot!(pr.says("author", "/apply -d live/dev/app"), @"
+    ### Apply of `[commit]`
+
+    | Root | Result |
+    |---|---|
+    | `live/dev/app` | **Not applied** |
+
+    - The plan needs 1 approval and has none. Ask a reviewer to approve this pull request (or comment `/approve`). Then comment `/apply -d live/dev/app`.
+    ");
+    assert_snapshot!(pr.says("reviewer", "/approve"), @"Approved by `reviewer`. Only a command that names it applies each of `live/dev/app`, `live/dev/data`: comment `/apply -d DIR`.");
+    pr.says("author", "/apply -d live/dev/data")
+        .assert_contains("`live/dev/app` must be applied first")
+        .assert_contains("Then comment `/apply -d live/dev/data`.");
+
+    pr.says("author", "/apply -d live/dev/app").assert_contains("2 destroyed");
+    pr.says("maintainer", "/approve").assert_contains("comment `/apply -d live/dev/data`.");
+    pr.says("author", "/apply -d live/dev/data");
+    assert!(!has_resources(&world, APP) && !has_resources(&world, DATA));
 }
 
 #[test]

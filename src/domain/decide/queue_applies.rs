@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{ApplyOrigin, Gate, SubjectTx};
+use super::{ApplyOrigin, Gate, SubjectTx, gate::ids_that_must_be_named};
 use crate::domain::{
     base::{Login, ReportId},
     command::ApplyMode,
@@ -130,7 +130,9 @@ impl SubjectTx {
             return vec![shared.opened.report; decisions.len()];
         }
         let by = request.by.clone().filter(|_| !request.mode.is_once());
-        let heading = ReportHeading::Applies { head: request.head.clone(), mode: request.mode.clone(), by };
+        let must_be_named = ids_that_must_be_named(decisions.iter().map(|decision| &decision.root));
+        let (head, mode) = (request.head.clone(), request.mode.clone());
+        let heading = ReportHeading::Applies { head, mode, by, must_be_named };
         let reports = self.open_reports(&heading, decisions.iter().map(|decision| &decision.root.id));
         if let Some(&report) = reports.last().filter(|_| may_share) {
             let opened = OpenedComment { report, at: self.queue_tx.now };

@@ -60,6 +60,9 @@ pub enum ReportHeading {
         mode: ApplyMode,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         by: Option<Login>,
+        /// The roots that only a command which names them applies, such as deleted ones.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        must_be_named: Vec<RootId>,
     },
     ForceUnlock,
     Reply(Reply),
@@ -117,6 +120,9 @@ pub enum Reply {
         starts_by_itself: bool,
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         awaits_the_merge: bool,
+        /// The approved roots that only a command which names them applies.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        must_be_named: Vec<RootId>,
     },
     NotAnApprover {
         by: Login,

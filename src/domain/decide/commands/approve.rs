@@ -2,7 +2,7 @@
 
 use crate::domain::{
     command::Selector,
-    decide::SubjectTx,
+    decide::{SubjectTx, gate::ids_that_must_be_named},
     pull::{PullRequest, Review, ReviewFacts, Verdict},
     records::{Comment, CommentApproval, Effect, Reply, RootEntry},
     rules::ApplyTrigger,
@@ -44,6 +44,7 @@ impl SubjectTx {
         };
         let awaits_the_merge = !pull.is_merged()
             && plans.iter().all(|(entry, _)| self.rules(&entry.root).trigger() != ApplyTrigger::Comment);
+        let must_be_named = ids_that_must_be_named(plans.iter().map(|(entry, _)| &entry.root));
         let lacking = plans.into_iter().filter_map(lacks).collect();
 
         let approvals = &mut self.subject.header.approvals;
@@ -55,6 +56,7 @@ impl SubjectTx {
         if starts_by_itself {
             self.queue_tx.emit(Effect::Resync(pull.id.clone()));
         }
-        self.reply(Reply::Approved { by: comment.by.clone(), lacking, starts_by_itself, awaits_the_merge });
+        let by = comment.by.clone();
+        self.reply(Reply::Approved { by, lacking, starts_by_itself, awaits_the_merge, must_be_named });
     }
 }

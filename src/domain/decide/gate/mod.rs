@@ -240,6 +240,10 @@ pub(super) fn name_obstacle(root: &Root) -> Option<Obstacle> {
     }
 }
 
+pub(super) fn ids_that_must_be_named<'a>(roots: impl Iterator<Item = &'a Root>) -> Vec<RootId> {
+    roots.filter(|root| name_obstacle(root).is_some()).map(|root| root.id.clone()).collect()
+}
+
 fn current_plan(entry: &RootEntry) -> Result<&Plan, Vec<Obstacle>> {
     Err(vec![match &entry.status {
         RootStatus::Planned(plan) => return Ok(plan),

@@ -1,9 +1,10 @@
-//! A remote backend that is left locked, or that refuses the new state.
+//! A remote backend that is left locked, or that refuses to write a state.
 
+use axum::http::{Method, StatusCode, Uri};
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 
-use crate::support::{APP, Backend, DATA, World, on_both_engines};
+use crate::support::{APP, Backend, DATA, World, file, listen, on_both_engines};
 
 #[test]
 fn a_stuck_lock_is_removed_by_an_approver() {
@@ -34,7 +35,7 @@ fn a_stuck_lock_is_removed_by_an_approver() {
         |---|---|
         | `live/dev/app` | Lock removed |
 
-        - Comment `/apply` if the root still has its plan, and otherwise `/plan`.
+        - If the root still has its plan, repeat your `/apply` command. Otherwise comment `/plan`.
         ");
         assert_eq!(backend.stored().lock, None);
 
@@ -84,5 +85,47 @@ fn a_state_that_the_backend_refused_is_kept_encrypted_for_an_operator() {
             assert!(!String::from_utf8_lossy(&bytes).contains(lineage), "{} has the state", path.display());
         }
         pr.says("author", "/queue").assert_contains("Applies are paused");
+    });
+}
+
+#[test]
+fn a_plan_that_may_not_create_its_workspace_in_s3_says_how_to_create_it() {
+    let read_only_bucket = async |method: Method, uri: Uri| match method {
+        Method::GET if uri.path() == "/states" => (StatusCode::OK, "<ListBucketResult></ListBucketResult>"),
+        Method::GET | Method::HEAD => (StatusCode::NOT_FOUND, "<Error><Code>NoSuchKey</Code></Error>"),
+        _ => (StatusCode::FORBIDDEN, "<Error><Code>AccessDenied</Code></Error>"),
+    };
+    let (server, listener) = listen();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    server.spawn(axum::serve(listener, axum::Router::new().fallback(read_only_bucket)).into_future());
+    let root = |dir: &str, use_lockfile: bool| {
+        let code = format!(
+            r#"terraform {{
+              backend "s3" {{
+                bucket                      = "states"
+                key                         = "{dir}"
+                region                      = "eu-west-1"
+                use_lockfile                = {use_lockfile}
+                endpoints                   = {{ s3 = "{url}" }}
+                use_path_style              = true
+                access_key                  = "dummy"
+                secret_key                  = "dummy"
+                skip_credentials_validation = true
+                skip_requesting_account_id  = true
+                skip_metadata_api_check     = true
+              }}
+            }}"#
+        );
+        file(format!("{dir}/main.tf"), code)
+    };
+
+    on_both_engines(|engine| {
+        let world = World::builder().engine(engine).env("AWS_EC2_METADATA_DISABLED", "true").start();
+        let pr = world.open(root(APP, true).and(root(DATA, false)));
+        assert_eq!(pr.planned().roots(), [APP, DATA], "the default workspace needs no write");
+        for dir in [APP, DATA] {
+            let reply = pr.says("author", &format!("/plan -d {dir} -w blue"));
+            reply.assert_contains("AccessDenied").assert_contains("`workspace new NAME`");
+        }
     });
 }

@@ -14,6 +14,12 @@ pub fn state_is_missing(stderr: &str) -> bool {
     stderr.contains("No state file was found")
 }
 
+/// Whether the backend was denied a write to the state or its lock. A plan writes there only to create a new state.
+pub fn is_denied_state_write(stderr: &str) -> bool {
+    let has_any = |signs: &[&str]| signs.iter().any(|sign| stderr.contains(sign));
+    has_any(&["failed to lock", "failed to upload state"]) && has_any(&["AccessDenied", "403"])
+}
+
 /// Whether running `init` may fix the error. A false match costs only one more `init` and plan.
 pub fn may_need_init(stderr: &str) -> bool {
     stderr.contains(" init") || stderr.contains("provider")

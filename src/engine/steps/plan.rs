@@ -333,6 +333,11 @@ fn with_advice(error: Failure) -> Failure {
              to local execution: in the workspace's Settings, under General, set Execution Mode to Local. Its state \
              stays where it is, and its variables must then come from the repository or the server."
         )),
+        Failure::User(text) if errors::is_denied_state_write(&text) => Failure::User(format!(
+            "{text}\n\nThe backend writes an empty state for a new workspace, and a plan's credentials may not do that. \
+             Create it once with credentials that may write: run the engine's `init` and `workspace new NAME` in this \
+             root. Then plan again."
+        )),
         other => other,
     }
 }

@@ -6,17 +6,16 @@ use anyhow::{Context, ensure};
 use clap::Args;
 use serde::Serialize;
 
+use super::local_repository::LocalRepository;
 use crate::{
     config::{self, Validation},
     domain::{
-        base::{Digest, EnvName, RepoPath, Sha},
+        base::{Digest, EnvName, RepoPath},
         rules::environment_of,
-        terraform::{OpenReason, RootId, Source, UnclaimedKind},
+        terraform::{OpenReason, RootId, UnclaimedKind},
     },
-    forge::Forges,
-    git::{Git, Repository},
-    roots::{Diff, Index, SIZE_LIMIT, tree_cache::TreeCache},
-    system::{child::ChildEnv, sandbox::Sandbox},
+    git::Commit,
+    roots::{Diff, Index, SIZE_LIMIT},
 };
 
 const ATLANTIS_YAML: &str = "atlantis.yaml";
@@ -124,42 +123,28 @@ fn describe_file(file: &RepoPath, kind: &UnclaimedKind) -> String {
 
 /// Returns the indexes of the merge base with `base`, and of HEAD.
 async fn indexes(base: &str) -> anyhow::Result<(Arc<Index>, Arc<Index>)> {
-    let env = ChildEnv::new(std::env::vars_os(), &[]);
-    let tree_cache = TreeCache::new(env.variables(), Forges::new(Vec::new())?.into());
-    let repository = Repository::at(Git::find(env, Sandbox::default()).await?, ".".into());
-    let head = repository.commit("HEAD").await?.context("this checkout has no commit yet")?;
-    let base = repository
+    let local = LocalRepository::open().await?;
+    let head = local.head().await?;
+    let base = local
+        .git
         .commit(base)
         .await?
         .with_context(|| format!("{base} is not a commit here: fetch it, or give another --base"))?;
-    let fork_point = repository.merge_base(&base, &head).await.context("if this clone is shallow, deepen it")?;
-    let (before, _) = index(&tree_cache, &repository, fork_point).await?;
-    let (after, validity) = index(&tree_cache, &repository, head).await?;
+    let fork_point = local.git.merge_base(&base, &head.id).await.context("if this clone is shallow, deepen it")?;
+    let (before, _) = index(&local, &local.commit(fork_point).await?).await?;
+    let (after, validity) = index(&local, &head).await?;
     validity.map(|()| (before, after))
 }
 
 /// Returns the commit's index, and the result of validating its `atlantis.yaml`. An invalid file is indexed as if it
 /// were absent.
-async fn index(
-    tree_cache: &TreeCache,
-    repository: &Repository,
-    commit: Sha,
-) -> anyhow::Result<(Arc<Index>, anyhow::Result<()>)> {
-    let commit = repository
-        .resolve(&Source::Commit(commit))
-        .await
-        .map_err(|failure| failure.into_error(|_| anyhow::anyhow!("cannot read the commit")))?;
-    let tree = tree_cache.tree(repository, &commit.tree).await?;
-    let path: RepoPath = ATLANTIS_YAML.parse()?;
-    let file = repository
-        .file(&commit.id, &tree, &path, SIZE_LIMIT)
-        .await
-        .map_err(|failure| failure.into_error(anyhow::Error::from))?;
+async fn index(local: &LocalRepository, commit: &Commit) -> anyhow::Result<(Arc<Index>, anyhow::Result<()>)> {
+    let file = local.file(commit, &ATLANTIS_YAML.parse()?).await?;
     let key = Digest::of(&file);
     let (atlantis_yaml, validity) =
-        match file.map(|file| config::parse_atlantis_yaml(path.as_str(), &file, Validation::FileOnly)).transpose() {
+        match file.map(|file| config::parse_atlantis_yaml(ATLANTIS_YAML, &file, Validation::FileOnly)).transpose() {
             Ok(atlantis_yaml) => (atlantis_yaml, Ok(())),
             Err(error) => (None, Err(error)),
         };
-    Ok((tree_cache.index(repository, &commit.tree, atlantis_yaml.unwrap_or_default(), key).await?, validity))
+    Ok((local.index(commit, atlantis_yaml.unwrap_or_default(), key).await?, validity))
 }

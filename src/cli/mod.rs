@@ -6,7 +6,9 @@ mod completions;
 mod doctor;
 mod drift;
 mod export_state;
+mod init;
 mod inventory;
+mod local_repository;
 mod log;
 mod receipt;
 mod server;
@@ -32,6 +34,8 @@ use crate::{
 #[derive(Parser)]
 #[command(version, about, args_override_self = true)]
 enum Cli {
+    /// Write a repos.yaml for the current checkout, and say what differs from Atlantis
+    Init(Box<init::Flags>),
     /// Receive webhooks, plan pull requests and apply approved plans
     Server(Box<ServerFlags>),
     /// Check the token, permissions, database, bucket and engine that the server's flags name
@@ -108,6 +112,7 @@ fn with_sources(command: Command, args: &[OsString], place: usize) -> anyhow::Re
 
 fn run(cli: Cli) -> anyhow::Result<()> {
     match cli {
+        Cli::Init(flags) => block_on(init::run(&flags)),
         Cli::Server(flags) => block_on(server::serve(&flags)),
         Cli::Affected(flags) => block_on(affected::list(&flags)),
         Cli::Audit(flags) => block_on(audit::run(&flags)),

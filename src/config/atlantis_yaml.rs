@@ -1,7 +1,7 @@
 //! Parses a repository's `atlantis.yaml`, and validates it against the server's rules for that repository.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -80,7 +80,7 @@ struct ProjectEntry {
     terraform_distribution: Option<Distribution>,
     /// When a push plans it.
     autoplan: Option<Autoplan>,
-    /// Replaces the server's list.
+    /// Replaces the server's list, or in a protected environment adds to it.
     plan_requirements: Option<Spanned<Vec<Requirement>>>,
     /// Replaces the server's list, or in a protected environment adds to it.
     apply_requirements: Option<Spanned<Vec<Requirement>>>,
@@ -133,6 +133,24 @@ pub enum Validation<'a> {
     FileOnly,
     /// This server's rules too. If a base branch is given, the projects for other branches are left out.
     Server(RepoSettings<'a>, Option<&'a Branch>),
+}
+
+/// What `repos.yaml` must allow for the server to accept an `atlantis.yaml`.
+#[derive(Default)]
+pub struct Permissions {
+    pub overrides: BTreeSet<Override>,
+    pub custom_workflows: bool,
+}
+
+impl Permissions {
+    pub fn needed_by(name: &str, bytes: &[u8]) -> anyhow::Result<Self> {
+        let Some(file) = yaml::parse::<Option<File>>(name, bytes)? else { return Ok(Self::default()) };
+        let overrides = file.projects.iter().flatten().flat_map(|entry| entry.value.overrides());
+        Ok(Self {
+            overrides: overrides.map(|(key, _)| key).collect(),
+            custom_workflows: file.workflows.as_ref().is_some_and(|workflows| !workflows.is_empty()),
+        })
+    }
 }
 
 struct Resolver<'a> {
@@ -355,7 +373,8 @@ impl ProjectEntry {
         Ok(RootId { dir, workspace: self.workspace.clone().unwrap_or_default(), name, former_state: None })
     }
 
-    fn check_overrides(&self, rules: RepoSettings<'_>) -> Result<(), LineError> {
+    /// The keys of this project that need `allowed_overrides`, each with its line.
+    fn overrides(&self) -> impl Iterator<Item = (Override, u64)> {
         fn line<T>(given: &Option<Spanned<T>>) -> Option<u64> {
             given.as_ref().map(|given| given.line)
         }
@@ -370,16 +389,14 @@ impl ProjectEntry {
             (Override::CustomPolicyCheck, line(&self.custom_policy_check)),
             (Override::SilencePrComments, line(&self.silence_pr_comments)),
         ]);
-        for (key, line) in given {
-            if let Some(line) = line
-                && !rules.allows(key)
-            {
-                let cause =
-                    format!("a project may set {key} only if the server's repos.yaml has it in allowed_overrides");
-                return Err(LineError { line, cause });
-            }
-        }
-        Ok(())
+        given.into_iter().filter_map(|(key, line)| Some((key, line?)))
+    }
+
+    fn check_overrides(&self, rules: RepoSettings<'_>) -> Result<(), LineError> {
+        self.overrides().find(|(key, _)| !rules.allows(*key)).map_or(Ok(()), |(key, line)| {
+            let cause = format!("a project may set {key} only if the server's repos.yaml has it in allowed_overrides");
+            Err(LineError { line, cause })
+        })
     }
 }
 

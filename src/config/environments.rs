@@ -1,6 +1,11 @@
 //! The `environments` of a `repos.yaml` entry.
 
-use std::{collections::BTreeMap, num::NonZeroUsize, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    num::NonZeroUsize,
+    sync::Arc,
+};
 
 use globset::{Glob, GlobBuilder, GlobSet};
 use schemars::JsonSchema;
@@ -106,10 +111,27 @@ impl EmergencyEntry {
 
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
-struct ListedApprover {
+pub struct ListedApprover {
     approver: Approver,
     /// On GitLab `@sre` may be a top-level group, and the file does not say which forge it is for.
     may_be_several: bool,
+}
+
+impl ListedApprover {
+    /// How many approvals `listed` can give, if it names only people.
+    pub fn most_approvals(listed: &[Self]) -> Option<usize> {
+        let only_people = !listed.is_empty() && listed.iter().all(|one| !one.may_be_several);
+        only_people.then(|| listed.iter().map(|one| &one.approver).collect::<BTreeSet<_>>().len())
+    }
+}
+
+impl fmt::Display for ListedApprover {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.approver {
+            Approver::Person(name) if self.may_be_several => write!(f, "@{name}"),
+            approver => approver.fmt(f),
+        }
+    }
 }
 
 impl TryFrom<String> for ListedApprover {
@@ -208,12 +230,11 @@ impl EnvironmentEntry {
         let mut approvers: Vec<_> = self.approvers.iter().map(|listed| listed.approver.clone()).collect();
         approvers.sort();
         approvers.dedup();
-        let only_people = !approvers.is_empty() && self.approvers.iter().all(|listed| !listed.may_be_several);
         let check = |count: &Quotable<usize>| match count.get() {
             0 if protected => {
                 Err("a protected environment needs an approval: write 1 or more, or protected: false".to_owned())
             }
-            count if only_people && count > approvers.len() => Err(format!(
+            count if ListedApprover::most_approvals(&self.approvers).is_some_and(|most| count > most) => Err(format!(
                 "approvals is {count}, and approvers names only {}: name more, or ask for fewer",
                 approvers.len()
             )),

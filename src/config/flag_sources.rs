@@ -60,12 +60,14 @@ pub fn variable(prefix: &str, flag: &str) -> String {
     format!("{prefix}{}", flag.replace('-', "_").to_ascii_uppercase())
 }
 
+pub fn is_secret(arg: &Arg) -> bool {
+    arg.get_value_parser().type_id() == TypeId::of::<SecretString>()
+}
+
 /// If `args` contain secrets, returns the same command with those secrets moved into its environment. Every process can
 /// read a command line, including a pull request's code.
 pub fn without_secrets(server: &Command, args: &[OsString]) -> Option<std::process::Command> {
-    let secret_flags =
-        server.get_arguments().filter(|arg| arg.get_value_parser().type_id() == TypeId::of::<SecretString>());
-    let secret_flags: Vec<_> = secret_flags.filter_map(Arg::get_long).collect();
+    let secret_flags: Vec<_> = server.get_arguments().filter(|arg| is_secret(arg)).filter_map(Arg::get_long).collect();
     let (name, rest) = args.split_first()?;
     let mut command = std::process::Command::new(std::env::current_exe().ok()?);
     command.arg0(name);

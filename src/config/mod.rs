@@ -1,5 +1,6 @@
 //! Reads the server's flags, `repos.yaml` and `atlantis.yaml`, and resolves them into domain types.
 
+mod atlantis_settings;
 mod atlantis_yaml;
 mod calendar;
 mod checks;
@@ -14,6 +15,7 @@ mod live;
 mod policies;
 mod quotable;
 mod repos;
+mod repos_draft;
 mod schema;
 mod shared;
 mod text_or;
@@ -31,11 +33,14 @@ use crate::domain::{
 };
 
 pub use self::{
-    atlantis_yaml::{Validation, default_for as default_atlantis_yaml, parse as parse_atlantis_yaml},
+    atlantis_settings::AtlantisSettings,
+    atlantis_yaml::{Permissions, Validation, default_for as default_atlantis_yaml, parse as parse_atlantis_yaml},
+    environments::ListedApprover,
     flag_sources::{add_sources, without_secrets},
     flags::{EngineFlags, HttpFlags, LogFormat, ServerFlags, StorageFlags, TrustFlags},
     live::LiveConfig,
     repos::{ParsedRepos, parse as parse_repos},
+    repos_draft::{EnvironmentChoices, NewEntry, ReposDraft, keys_in},
     schema::FileKind,
     yaml::read as read_file,
 };

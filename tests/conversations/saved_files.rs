@@ -30,7 +30,7 @@ fn quoted_numbers_and_booleans_have_their_values() {
     let pr = world.open(root(PROD, "v2").and(root(APP, "v2")));
     pr.reply();
     pr.says("author", "/apply -e prod").assert_contains("needs 2 approvals");
-    pr.assert_status("plan", "pending");
+    pr.assert_status("plan", "pending: 1 root without a plan: comment /plan");
 }
 
 #[test]

@@ -58,7 +58,7 @@ impl RepoLocation {
         let mut url = if url.starts_with("./") || url.starts_with("../") {
             Url::parse(&format!("{}/", self.url(forge).trim_end_matches('/'))).ok()?.join(url).ok()?
         } else {
-            parse_absolute(url)?
+            parse_git_url(url)?
         };
         let host = url.host_str()?.to_ascii_lowercase();
         let is_ssh = matches!(url.scheme(), "ssh" | "git+ssh" | "ssh+git");
@@ -89,7 +89,7 @@ impl RepoLocation {
 }
 
 /// Parses a URL, or the scp-like form `git@host:owner/name.git`.
-fn parse_absolute(text: &str) -> Option<Url> {
+pub fn parse_git_url(text: &str) -> Option<Url> {
     let (start, rest) = text.split_once(':')?;
     if start.contains('/') || start.starts_with('-') || rest.starts_with(':') {
         return None;

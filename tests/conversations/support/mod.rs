@@ -44,7 +44,7 @@ pub use self::{
     reply::Reply,
     servers::{LostAnswer, Relay, fail_over, new_database, s3, s3_files, s3_login},
     visitor::{PAGES_URL, PageText, Visitor, pull_page, run_page},
-    wait::{eventually, next_second},
+    wait::{eventually, expect_slow_runs, next_second, poll},
     web::{Certificate, Web, listen, platform, rsa_key, zipped},
     working_copy::WorkingCopy,
     world::{ARTIFACT_KEY, Builder, World},

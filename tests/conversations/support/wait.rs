@@ -1,21 +1,32 @@
 //! Tests wait for conditions, never for a length of time.
 
-use std::time::{Duration, Instant};
+use std::{
+    cell::Cell,
+    time::{Duration, Instant},
+};
 
 use jiff::Timestamp;
 
-/// Only a failing test waits this long, so the deadline can allow for a very busy machine.
-const DEADLINE: Duration = Duration::from_secs(60);
-const POLL: Duration = Duration::from_millis(25);
+thread_local! {
+    /// Only a failing test waits this long, so the deadline can allow for a very busy machine.
+    static DEADLINE: Cell<Duration> = const { Cell::new(Duration::from_secs(60)) };
+    static POLL: Cell<Duration> = const { Cell::new(Duration::from_millis(25)) };
+}
+
+/// From now on this test waits longer, and looks less often so that it leaves the cores to the runs.
+pub fn expect_slow_runs() {
+    DEADLINE.set(Duration::from_secs(600));
+    POLL.set(Duration::from_millis(500));
+}
 
 /// Calls `look` until it finds something. Returns `None` if the deadline passes first.
 pub fn poll<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
     let started = Instant::now();
-    while started.elapsed() < DEADLINE {
+    while started.elapsed() < DEADLINE.get() {
         if let Some(found) = look() {
             return Some(found);
         }
-        std::thread::sleep(POLL);
+        std::thread::sleep(POLL.get());
     }
     None
 }

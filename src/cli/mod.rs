@@ -72,6 +72,17 @@ enum Cli {
     /// Run an apply so that it outlives the server
     #[command(hide = true)]
     Supervise { dir: PathBuf },
+    /// Print the schema of the provider in a package
+    #[command(hide = true)]
+    RecordSchema { package: PathBuf },
+    /// Run the engine's `show` with recorded schemas in place of the providers
+    #[command(hide = true)]
+    ShowWithSchemas {
+        plan_file: PathBuf,
+        providers: Vec<engine::RecordedProvider>,
+        #[arg(last = true)]
+        show: Vec<OsString>,
+    },
 }
 
 /// Runs the command that the process's arguments name.
@@ -127,6 +138,10 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Cli::Completions { shell } => Ok(print(&completions::script(shell, &Cli::command())).map(drop)?),
         Cli::Version => Ok(print(&Cli::command().render_version()).map(drop)?),
         Cli::Supervise { dir } => Ok(engine::supervise(&dir)?),
+        Cli::RecordSchema { package } => block_on(engine::record_schema(&package)),
+        Cli::ShowWithSchemas { plan_file, providers, show } => {
+            block_on(engine::show_with_schemas(&plan_file, &providers, &show))
+        }
     }
 }
 

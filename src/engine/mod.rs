@@ -14,6 +14,7 @@ mod hooks;
 mod inputs;
 mod install;
 mod output;
+mod schemas;
 mod secrets;
 mod session;
 mod steps;
@@ -29,6 +30,7 @@ pub use self::{
     hooks::{run_authz_script, run_hooks},
     install::{providers::ProviderStore, releases::Releases, signing_keys::SigningKeys, versions::Engines},
     output::transcript::{LogState, LogTail},
+    schemas::{RecordedProvider, record_schema, show_with_schemas},
     secrets::Secrets,
     session::{EngineTools, Session, SessionInput},
     steps::{state_report::LocatedState, variables},

@@ -146,9 +146,13 @@ impl<'a> Session<'a> {
         // These are not inherited from the server, because they would make runs share a workspace or a directory.
         let removed = [WORKSPACE, DATA_DIR, "TG_DOWNLOAD_DIR", "TERRAGRUNT_DOWNLOAD"].map(|name| (name, None));
         let cache = self.provider_store().map(|_| ("TF_PLUGIN_CACHE_DIR", cache.to_str()));
+        // Providers write thousands of log lines at their start, which the engine parses even if nobody wants a log.
+        let wants_a_log =
+            self.env.variables().keys().chain(self.variables.keys()).any(|name| name.starts_with("TF_LOG"));
+        let fixed = fixed.into_iter().chain((!wants_a_log).then_some(("TF_LOG_SDK", "off")));
         let login = self.root.setup.is_scripted().then_some(&self.module_login).into_iter().flatten();
         let set = login.chain(&self.variables).map(|(name, value)| (name.as_str(), value.as_str()));
-        let set = fixed.into_iter().chain(set).map(|(name, value)| (name, Some(value)));
+        let set = fixed.chain(set).map(|(name, value)| (name, Some(value)));
         self.env.changed(removed.into_iter().chain(cache).chain([("PWD", dir.to_str())]).chain(set))
     }
 

@@ -1,13 +1,17 @@
 //! The provider cache, with real providers.
 
+use std::path::{Path, PathBuf};
+
 use base64::{Engine as _, prelude::BASE64_STANDARD};
+use serde_json::Value;
 
 use crate::support::{
-    Backend, Builder, Certificate, Engine, Files, Web, World, file, on_both_engines, platform, required_env, root,
+    APP, Backend, Builder, Certificate, Engine, Files, Web, World, file, on_both_engines, platform, required_env, root,
     zipped,
 };
 
 const NULL: &str = "registry.terraform.io/hashicorp/null";
+const RANDOM: &str = "registry.terraform.io/hashicorp/random";
 const ROOTS: usize = 4;
 
 fn roots(providers: &[(&str, &str)], lock_file: Option<&str>) -> Files {
@@ -36,6 +40,63 @@ fn installing_from(mirror: &str, engine: Engine) -> Builder {
         .server_files(settings)
         .env("TF_CLI_CONFIG_FILE", "$WORLD/mirror.tfrc")
         .flag("--parallel-apply")
+}
+
+fn stored_programs(world: &World) -> Vec<PathBuf> {
+    let is_a_program = |file: &PathBuf| file.file_name().unwrap().to_str().unwrap().starts_with("terraform-provider-");
+    world.files_in("data/providers").into_iter().filter(is_a_program).collect()
+}
+
+/// The store names a package by its `h1:` hash.
+fn lock_file_for(source: &str, version: &str, stored: &Path) -> String {
+    let hash = hex::decode(stored.parent().unwrap().file_name().unwrap().as_encoded_bytes()).unwrap();
+    let hash = BASE64_STANDARD.encode(hash);
+    format!("provider \"{source}\" {{\n  version = \"{version}\"\n  hashes = [\"h1:{hash}\"]\n}}\n")
+}
+
+#[test]
+fn a_locked_provider_from_an_unpacked_mirror_needs_no_init_and_is_not_started_for_the_json() {
+    // Each `show` is repeated with the real provider, and both outputs are kept.
+    let note = r#"echo "$1${TF_REATTACH_PROVIDERS:+ without providers}" >>$WORLD/commands
+        if [ -n "$TF_REATTACH_PROVIDERS" ] && [ -z "$INNER" ]; then
+          INNER=1 "$0" "$@" >$WORLD/recorded.json && TF_REATTACH_PROVIDERS= "$0" "$@" >$WORLD/real.json
+        fi
+    "#;
+    let code = r#"terraform {
+          required_providers { random = { source = "registry.terraform.io/hashicorp/random" } }
+        }
+        resource "random_password" "it" { length = 20 }"#;
+    on_both_engines(|engine| {
+        let world = World::builder().engine(engine).with_providers().before_the_engine(note).start();
+        let pr = world.open(root(APP, "v2").and(file(format!("{APP}/random.tf"), code)));
+        pr.planned();
+        let lock_file = lock_file_for(RANDOM, "3.7.2", &stored_programs(&world)[0]);
+        pr.push("author", file(format!("{APP}/.terraform.lock.hcl"), lock_file));
+        pr.planned();
+        pr.approved_by("reviewer");
+        std::fs::write(world.path("commands"), "").unwrap();
+        pr.says("author", "/apply").assert_contains("Applied: 2 added");
+        pr.push("author", file(format!("{APP}/random.tf"), code.replace("20", "21")));
+        pr.planned().assert_contains("20 -> 21");
+        let commands = world.read("commands");
+        assert!(!commands.contains("init") && commands.contains("show without providers"), "{commands}");
+        let json = |name| {
+            let mut plan: Value = serde_json::from_str(&world.read(name)).unwrap();
+            // Terraform lists these in any order.
+            plan["relevant_attributes"].take();
+            plan
+        };
+        assert_eq!(json("recorded.json"), json("real.json"));
+        assert_eq!(json("real.json")["resource_changes"][0]["change"]["before_sensitive"]["result"], true);
+
+        let is_a_recording = |file: &PathBuf| file.extension().is_some_and(|extension| extension == "schema");
+        let recording = world.files_in("data/providers").into_iter().find(is_a_recording).unwrap();
+        std::fs::write(&recording, "damaged").unwrap();
+        for _ in 0..2 {
+            pr.says("author", "/plan").assert_contains("20 -> 21");
+        }
+        assert_eq!(world.bot().logged("has failed with the recorded schemas").len(), 1);
+    });
 }
 
 #[test]
@@ -71,16 +132,11 @@ fn what_parallel_runs_fetch_from_a_network_mirror_is_not_fetched_again() {
             .start();
 
         let pr = world.open_approved(roots(&[("null", "null_resource")], None));
-        let (from_empty, stored) = (web.received(".zip").len(), world.files_in("data/providers"));
+        let (from_empty, stored) = (web.received(".zip").len(), stored_programs(&world));
         assert_eq!((from_empty > 0, stored.len()), (true, 1));
         assert_eq!(pr.says("author", "/apply").assert_lacks("**").results().matches("Applied: 2 added").count(), ROOTS);
 
-        let hash = hex::decode(stored[0].parent().unwrap().file_name().unwrap().as_encoded_bytes()).unwrap();
-        let lock_file = format!(
-            "provider \"{NULL}\" {{\n  version = \"3.2.4\"\n  hashes = [\"h1:{}\"]\n}}\n",
-            BASE64_STANDARD.encode(hash)
-        );
-        pr.push("author", roots(&[("null", "null_resource")], Some(&lock_file)));
+        pr.push("author", roots(&[("null", "null_resource")], Some(&lock_file_for(NULL, "3.2.4", &stored[0]))));
         assert_eq!(pr.planned().results().matches("No changes").count(), ROOTS);
         assert_eq!(web.received(".zip").len(), from_empty);
     });

@@ -1,6 +1,11 @@
 //! The one place from which an engine command gets its directory, variables, data directory and workspace.
 
-use std::{fs::File, io, path::PathBuf, process::Stdio};
+use std::{
+    fs::File,
+    io,
+    path::{Path, PathBuf},
+    process::Stdio,
+};
 
 use serde::{Deserialize, Serialize};
 use tokio::process::Command;
@@ -95,8 +100,14 @@ impl Subcommand {
 impl Context {
     /// Builds a command that calls the engine directly, so that no hook of Terragrunt runs and nothing else prints.
     pub fn command(&self, subcommand: Subcommand) -> Command {
-        let mut command = Command::new(&self.engine.program);
+        let mut command = self.bare_command(&self.engine.program);
         command.args(subcommand.with_values(&self.values, &self.engine.version));
+        command
+    }
+
+    /// Builds a command with no arguments, which runs `program` in the engine's directory and environment.
+    pub fn bare_command(&self, program: &Path) -> Command {
+        let mut command = Command::new(program);
         command.current_dir(&self.dir).env_clear().envs(&self.variables).env("PWD", &self.dir).stdin(Stdio::null());
         // The values in `TF_CLI_ARGS` are already in `self.values`, and not every command accepts its other flags.
         command.env_remove("TF_CLI_ARGS");

@@ -20,8 +20,6 @@ use super::lock_file::LockedProvider;
 use crate::system::sync::lock;
 
 const MAX_UNUSED_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
-/// A package's path has five parts: host, namespace, name, version and platform.
-const PACKAGE_DEPTH: usize = 5;
 
 #[derive(Clone)]
 pub struct ProviderStore {
@@ -44,47 +42,62 @@ impl ProviderStore {
         Self { dir, verified: Arc::default() }
     }
 
-    /// Puts each `locked` package that the store has into `cache`, and returns their paths there.
+    /// Puts each `locked` package that the store has into `cache`.
     pub(in crate::engine) fn fill_cache(
         &self,
         cache: &Path,
         locked: &[LockedProvider],
         mode: InstallMode,
-    ) -> io::Result<Vec<PathBuf>> {
+    ) -> io::Result<()> {
         fs::create_dir_all(cache)?;
-        let mut reused = Vec::new();
         for provider in locked.iter().filter(|provider| !provider.path_in(cache).exists()) {
-            let Some(package) =
-                provider.hashes.iter().map(|hash| self.dir.join(hash)).find(|package| self.has(package))
-            else {
-                continue;
-            };
+            let Some(package) = self.find(provider) else { continue };
             File::open(&package)?.set_modified(SystemTime::now())?;
             match mode {
                 InstallMode::Link => provider.link_in(cache, &package)?,
                 InstallMode::Copy => copy_folder(&package, &provider.path_in(cache))?,
             }
-            reused.push(provider.path_in(cache));
         }
-        Ok(reused)
+        Ok(())
     }
 
-    /// Moves the packages that a run has downloaded from `cache` into the store. The paths in `reused` came from the
-    /// store, and are skipped.
-    pub(in crate::engine) fn store_new(&self, cache: &Path, reused: &[PathBuf]) -> io::Result<()> {
-        let found = WalkDir::new(cache).min_depth(PACKAGE_DEPTH).max_depth(PACKAGE_DEPTH).into_iter().flatten();
-        for package in found
-            .filter(|found| found.file_type().is_dir() && !reused.iter().any(|place| place == found.path()))
-            .collect::<Vec<_>>()
-        {
-            let stored = self.dir.join(hex::encode(package_hash(package.path())?));
-            // The rename fails if the store has the package already.
-            if fs::rename(package.path(), &stored).is_ok() {
-                lock(&self.verified).insert(stored.clone(), file_stamps(&stored)?);
-                symlink(stored, package.path())?;
+    /// Takes each `locked` package that the store lacks from `cache`, where a run has installed it.
+    pub(in crate::engine) fn store_new(&self, cache: &Path, locked: &[LockedProvider]) -> io::Result<()> {
+        for provider in locked.iter().filter(|provider| self.find(provider).is_none()) {
+            let installed = provider.path_in(cache);
+            if installed.is_symlink() {
+                // The engine has linked to an unpacked mirror. That is copied, because the store must never change.
+                let copy = tempfile::tempdir_in(&self.dir)?;
+                copy_folder(&installed, &copy.path().join("package"))?;
+                self.add(&copy.path().join("package"))?;
+            } else if installed.is_dir()
+                && let Some(stored) = self.add(&installed)?
+            {
+                symlink(stored, installed)?;
             }
         }
         Ok(())
+    }
+
+    /// Moves `package` into the store, and returns its path there. Returns `None` if the store has it already.
+    fn add(&self, package: &Path) -> io::Result<Option<PathBuf>> {
+        let stored = self.dir.join(hex::encode(package_hash(package)?));
+        if fs::rename(package, &stored).is_err() {
+            return Ok(None);
+        }
+        lock(&self.verified).insert(stored.clone(), file_stamps(&stored)?);
+        Ok(Some(stored))
+    }
+
+    /// Returns the store's package that `installed` links to, if it links to one.
+    pub(in crate::engine) fn package_at(&self, installed: &Path) -> Option<PathBuf> {
+        let package = installed.canonicalize().ok()?;
+        let stored = self.dir.join(package.file_name()?);
+        (stored.canonicalize().ok()? == package && lock(&self.verified).contains_key(&stored)).then_some(stored)
+    }
+
+    fn find(&self, provider: &LockedProvider) -> Option<PathBuf> {
+        provider.hashes.iter().map(|hash| self.dir.join(hash)).find(|package| self.has(package))
     }
 
     /// Whether the package is there and whole. A damaged one is removed, so that the run downloads it again.
@@ -107,7 +120,7 @@ impl ProviderStore {
 
     /// The package is moved away before it is deleted, so that no run finds half of it.
     fn remove(&self, package: &Path) -> io::Result<()> {
-        fs::rename(package, tempfile::tempdir_in(&self.dir)?.path())
+        fs::rename(package, tempfile::tempdir_in(&self.dir)?.path().join("removed"))
     }
 
     pub fn remove_unused(&self, now: SystemTime) -> io::Result<()> {
@@ -140,6 +153,8 @@ fn package_hash(package: &Path) -> io::Result<impl AsRef<[u8]> + use<>> {
         if file.file_type().is_file() {
             let name = file.path().strip_prefix(package).map_err(io::Error::other)?.display().to_string();
             listing.push((name, crate::artifacts::sha256(File::open(file.path())?)?));
+        } else if !file.file_type().is_dir() {
+            return Err(not_a_file(file.path()));
         }
     }
     listing.sort();
@@ -153,10 +168,15 @@ fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
         let found = found?;
         let target = to.join(found.path().strip_prefix(from).map_err(io::Error::other)?);
         match found.file_type() {
-            kind if kind.is_dir() => fs::create_dir_all(target)?,
+            kind if kind.is_dir() || found.depth() == 0 => fs::create_dir_all(target)?,
             kind if kind.is_file() => _ = fs::copy(found.path(), target)?,
-            _ => {}
+            _ => return Err(not_a_file(found.path())),
         }
     }
     Ok(())
+}
+
+/// A package with a symlink could change without changing its hash, so the store takes none.
+fn not_a_file(path: &Path) -> io::Error {
+    io::Error::other(format!("{} is neither a file nor a folder", path.display()))
 }

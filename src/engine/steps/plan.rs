@@ -74,13 +74,13 @@ impl Session<'_> {
         self.check_files(args)?;
         self.comment_args = args.words().to_vec();
         self.workdir.clear_engine_calls()?;
-        let reused = self.fill_provider_cache(self.locked_providers(&self.default_context())).await;
+        self.fill_provider_cache(self.locked_providers(&self.default_context())).await;
         let planned = match args.edit() {
             Some(edit) => self.preview(edit, args, key).await,
             None => self.plan_changes(args, key).await,
         };
         let planned = self.redact_failure(planned.map_err(with_advice)).await;
-        self.store_new_providers(reused).await;
+        self.store_new_providers().await;
         planned
     }
 
@@ -297,6 +297,9 @@ impl Session<'_> {
         let is_ours = self.root.setup.workflow.has_the_plan_step();
         if !context.engine.version.is_at_least(0, 12) || !(is_ours || self.workdir.plan_file().exists()) {
             return Ok(None);
+        }
+        if self.show_with_recorded_schemas(context, &json).await? {
+            return Ok(Some(json));
         }
         let mut show = context.command(Subcommand::ShowJson);
         show.arg(self.workdir.plan_file());

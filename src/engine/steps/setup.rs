@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     io::{self, Write},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use serde_json::{Map, json};
@@ -82,10 +82,10 @@ impl Session<'_> {
         lock_file::parse(&context.lock_file(self.workdir))
     }
 
-    /// Fills the run's provider cache from the store, and returns the paths of the packages that it has added.
-    pub(in crate::engine) async fn fill_provider_cache(&self, locked: Vec<LockedProvider>) -> Vec<PathBuf> {
+    /// Fills the run's provider cache from the store.
+    pub(in crate::engine) async fn fill_provider_cache(&self, locked: Vec<LockedProvider>) {
         let mode = if self.root.setup.workflow.has_scripts() { InstallMode::Copy } else { InstallMode::Link };
-        self.with_providers(move |store, cache| store.fill_cache(cache, &locked, mode)).await
+        self.with_providers(move |store, cache| store.fill_cache(cache, &locked, mode)).await;
     }
 
     /// Gets ready to work on the plan whose artifact has just been unpacked.
@@ -158,24 +158,22 @@ impl Session<'_> {
         fetched
     }
 
-    pub(in crate::engine) async fn store_new_providers(&self, reused: Vec<PathBuf>) {
-        self.with_providers(move |store, cache| store.store_new(cache, &reused)).await;
+    /// Adds the providers that the run has installed to the store. The lock file is read now, because `init` may have
+    /// written it.
+    pub(in crate::engine) async fn store_new_providers(&self) {
+        let locked = self.locked_providers(&self.context().unwrap_or_else(|_| self.default_context()));
+        self.with_providers(move |store, cache| store.store_new(cache, &locked)).await;
     }
 
-    async fn with_providers<T: Default + Send + 'static>(
-        &self,
-        work: impl FnOnce(&ProviderStore, &Path) -> io::Result<T> + Send + 'static,
-    ) -> T {
-        let (Some(store), cache) = (self.provider_store().cloned(), self.workdir.provider_cache()) else {
-            return T::default();
-        };
+    async fn with_providers(&self, work: impl FnOnce(&ProviderStore, &Path) -> io::Result<()> + Send + 'static) {
+        let (Some(store), cache) = (self.provider_store().cloned(), self.workdir.provider_cache()) else { return };
         let sandbox = self.workdir.sandbox().clone().with_writable(store.dir.clone());
         let done = blocking(move || {
             std::fs::create_dir_all(&store.dir)?;
             sandbox.inside(|| work(&store, &cache))
-        })
-        .await;
-        done.inspect_err(|error| tracing::warn!(%error, "cannot use the provider cache, and the run goes on without"))
-            .unwrap_or_default()
+        });
+        if let Err(error) = done.await {
+            tracing::warn!(%error, "cannot use the provider cache, and the run goes on without");
+        }
     }
 }

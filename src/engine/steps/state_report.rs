@@ -66,7 +66,7 @@ impl Session<'_> {
                 content: state.content,
             }));
         };
-        let reused = self.fill_provider_cache(self.locked_providers(&self.default_context())).await;
+        self.fill_provider_cache(self.locked_providers(&self.default_context())).await;
         let located = async {
             let context = self.run_setup(steps).await?;
             if !self.uses_its_workspace(&context).await? {
@@ -81,7 +81,7 @@ impl Session<'_> {
             }))
         };
         let located = located.await;
-        self.store_new_providers(reused).await;
+        self.store_new_providers().await;
         self.redact_failure(located).await
     }
 

@@ -99,6 +99,7 @@ impl App {
             reservations: reservations.clone(),
             shares_forge_token: flags.engines.write_git_creds,
             submodule_allowlist: flags.trust.submodule_allowlist.clone().unwrap_or_else(Allowlist::empty),
+            preparing_spare: tokio::sync::Mutex::default(),
         });
         let hooks = Arc::new(Hooks { config: config.clone(), checkouts: checkouts.clone(), env: env.clone(), timeout });
         let fetcher = Arc::new(TreeFetcher {
@@ -178,6 +179,7 @@ impl App {
             reservations: reservations.clone(),
             fetcher: fetcher.clone(),
             sessions,
+            role: server.profile.role.clone(),
             timeout,
         });
         let preflight = Preflight {

@@ -13,9 +13,11 @@ use std::{
 };
 
 use super::{
-    CheckoutRepo, CheckoutSpec, LfsFile, bytes,
-    file_index::{Changes, FileIndex, remove},
-    git_dir, spec,
+    CheckoutRepo, CheckoutSpec, GitCommand, LfsFile, bytes,
+    file_index::{Changes, FileIndex, remove, remove_empty_folders_above},
+    git_dir,
+    git_index::GitIndex,
+    spec,
 };
 use crate::{
     artifacts::sha256,
@@ -26,6 +28,8 @@ use crate::{
     fault::{Fault, blocking},
     system::sandbox::Sandbox,
 };
+
+const READ_TREE: [&str; 4] = ["read-tree", "--reset", "-u", "--no-recurse-submodules"];
 
 pub struct Checkout {
     dir: PathBuf,
@@ -40,8 +44,7 @@ pub struct Checkout {
 pub(super) struct CheckoutRecord {
     pub files: FileIndex,
     pub repos: Vec<CheckoutRepo>,
-    /// The `.git/index` of each repository, with which git writes only the files that the next commit changes.
-    pub git_indexes: BTreeMap<RepoPath, Vec<u8>>,
+    pub git_indexes: BTreeMap<RepoPath, Arc<GitIndex>>,
 }
 
 /// The LFS files that are reused from an earlier checkout, each with the path where it waits while git writes its
@@ -54,9 +57,13 @@ impl CheckoutRecord {
         repo.counterpart(&self.repos).is_some_and(|earlier| earlier.contents.attributes == repo.contents.attributes)
     }
 
-    /// Roughly how many bytes of memory the record takes.
-    pub fn size(&self) -> usize {
-        self.git_indexes.values().map(Vec::len).sum()
+    /// Whether git would write nothing to turn the recorded files into `spec`. LFS files are always put in anew.
+    fn has_the_files_of(&self, spec: &CheckoutSpec) -> bool {
+        let is_the_same = |repo: &CheckoutRepo| {
+            repo.contents.lfs_files.is_empty()
+                && repo.counterpart(&self.repos).is_some_and(|earlier| earlier.commit == repo.commit)
+        };
+        self.repos.len() == spec.repos.len() && spec.repos.iter().all(is_the_same)
     }
 }
 
@@ -74,6 +81,22 @@ impl Checkout {
             record: Arc::default(),
             missing_paths: spec.missing_paths.clone(),
         };
+        let is_whole = match earlier.clone() {
+            Some(earlier) => checkout.in_sandbox(move |top| earlier.files.remove_changes(top)).await?,
+            None => false,
+        };
+        if let Some(earlier) = earlier.clone().filter(|earlier| is_whole && earlier.has_the_files_of(spec)) {
+            for repo in &spec.repos {
+                checkout.write_git_dir(repo, earlier.git_indexes.get(&repo.path).cloned()).await?;
+            }
+            return Ok(Self { record: earlier, ..checkout });
+        }
+        if let (Some(earlier), [repo]) = (earlier.clone(), &spec.repos[..])
+            && is_whole
+            && [&earlier.repos, &spec.repos].into_iter().all(|repos| has_only_plain_files(repos))
+        {
+            return Ok(Self { record: checkout.switch(earlier, repo).await?.into(), ..checkout });
+        }
         let record = earlier.clone();
         let repos = spec.repos.clone();
         let set_aside = checkout.in_sandbox(move |top| clear_for(top, record.as_deref(), &repos)).await?;
@@ -91,7 +114,7 @@ impl Checkout {
             let git_index = usable.and_then(|earlier| earlier.git_indexes.get(&repo.path).cloned());
             match checkout.write_part(repo, git_index, set_aside.clone()).await {
                 Ok(git_index) => {
-                    record.git_indexes.insert(repo.path.clone(), git_index);
+                    record.git_indexes.insert(repo.path.clone(), git_index.into());
                     record.repos.push(repo.clone());
                 }
                 // If there is an earlier checkout, that may be the cause, so the caller tries again without it.
@@ -109,34 +132,41 @@ impl Checkout {
         Ok(checkout)
     }
 
+    /// Takes a whole checkout of one commit to `repo`, and looks only at the files in which the two commits differ.
+    async fn switch(&self, earlier: Arc<CheckoutRecord>, repo: &CheckoutRepo) -> Result<CheckoutRecord, Fault> {
+        let repos = vec![repo.clone()];
+        self.write_git_dir(repo, earlier.git_indexes.get(&repo.path).cloned()).await?;
+        let commits = earlier.repos.iter().chain(&repos).map(|repo| repo.commit.as_str());
+        let read_tree = self.git(repo, READ_TREE.into_iter().chain(commits));
+        let (_, paths) = tokio::try_join!(bytes(read_tree), spec::differences(&repos, &earlier.repos))?;
+        let recorded = self.in_sandbox(move |top| {
+            let git_index = (RepoPath::top(), GitIndex::copy_from(&top.join(".git"))?.into());
+            Ok(CheckoutRecord { files: earlier.files.updated(top, &paths)?, repos, git_indexes: [git_index].into() })
+        });
+        Ok(recorded.await?)
+    }
+
+    fn git<'a>(&self, repo: &CheckoutRepo, args: impl IntoIterator<Item = &'a str>) -> GitCommand {
+        let git = repo.mirror.repository.git.within(self.sandbox.clone());
+        // The folder is named, so that git never looks for a repository above it.
+        let args = ["--git-dir=.git", "--work-tree=."].into_iter().chain(args);
+        git.command(&repo.dir_in(&self.dir), args).without_configuration()
+    }
+
     /// Returns git's index, as it is while the LFS files are still pointers.
     async fn write_part(
         &self,
         repo: &CheckoutRepo,
-        git_index: Option<Vec<u8>>,
+        git_index: Option<Arc<GitIndex>>,
         set_aside: Arc<SetAside>,
-    ) -> Result<Vec<u8>, Fault> {
-        let dir = repo.dir_in(&self.dir);
-        let git = repo.mirror.repository.git.within(self.sandbox.clone());
-        let git_dir = dir.join(".git");
-        let owned = repo.clone();
-        self.in_sandbox(move |top| {
-            let dir = owned.dir_in(top);
-            refuse_symlinks(top, &dir)?;
-            git_dir::write(&dir.join(".git"), &owned)?;
-            git_index.map_or(Ok(()), |index| fs::write(dir.join(".git/index"), index))
-        })
-        .await?;
-        // The folder is named, so that git never looks for a repository above it.
-        let command = |args: &[&str]| {
-            git.command(&dir, ["--git-dir=.git", "--work-tree=."].iter().chain(args)).without_configuration()
-        };
-        bytes(command(&["read-tree", "--reset", "-u", "--no-recurse-submodules", repo.commit.as_str()])).await?;
+    ) -> Result<GitIndex, Fault> {
+        self.write_git_dir(repo, git_index).await?;
+        bytes(self.git(repo, READ_TREE.into_iter().chain([repo.commit.as_str()]))).await?;
 
         let owned = repo.clone();
         let git_index = self.in_sandbox(move |top| {
             owned.lfs_files.iter().try_for_each(|file| replace_pointer(top, &owned, file, &set_aside))?;
-            fs::read(owned.dir_in(top).join(".git/index"))
+            GitIndex::copy_from(&owned.dir_in(top).join(".git"))
         });
         let git_index = git_index.await.map_err(|error| match error.kind() {
             io::ErrorKind::InvalidData => {
@@ -150,9 +180,21 @@ impl Checkout {
         if !repo.lfs_files.is_empty() {
             // With this flag `git status` is clean and `git reset --hard` keeps the content, with or without git-lfs.
             let paths = repo.lfs_files.iter().map(|file| file.path.as_os_str().as_bytes());
-            bytes(command(&["update-index", "--skip-worktree", "-z", "--stdin"]).reading(paths, &git_dir)?).await?;
+            let mark = self.git(repo, ["update-index", "--skip-worktree", "-z", "--stdin"]);
+            bytes(mark.reading(paths, &repo.dir_in(&self.dir).join(".git"))?).await?;
         }
         Ok(git_index)
+    }
+
+    async fn write_git_dir(&self, repo: &CheckoutRepo, git_index: Option<Arc<GitIndex>>) -> io::Result<()> {
+        let repo = repo.clone();
+        self.in_sandbox(move |top| {
+            let dir = repo.dir_in(top);
+            refuse_symlinks(top, &dir)?;
+            git_dir::write(&dir.join(".git"), &repo)?;
+            git_index.map_or(Ok(()), |index| index.write_to(&dir.join(".git")))
+        })
+        .await
     }
 
     /// What has been written since the checkout was made, also in its submodules and under ignored names.
@@ -187,13 +229,16 @@ impl Checkout {
 #[error("the cached LFS object {} is damaged, and will be fetched again", .0.display())]
 struct Damaged(PathBuf);
 
-/// Leaves at `top` only files that are untouched and that git knows of. A submodule that `repos` lacks is removed
-/// completely, since this run may have no right to read it.
+fn has_only_plain_files(repos: &[CheckoutRepo]) -> bool {
+    matches!(repos, [repo] if repo.contents.submodules.is_empty() && repo.contents.lfs_files.is_empty())
+}
+
+/// Leaves at `top`, whose changes have been removed, only files that git knows of. A submodule that `repos` lacks is
+/// removed completely, since this run may have no right to read it.
 fn clear_for(top: &Path, earlier: Option<&CheckoutRecord>, repos: &[CheckoutRepo]) -> io::Result<SetAside> {
     let Some(earlier) = earlier else {
         return remove(top).and_then(|()| fs::create_dir(top)).map(|()| SetAside::new());
     };
-    earlier.files.remove_changes(top)?;
     for repo in earlier.repos.iter().filter(|repo| !repo.path.is_top()) {
         if !repo.counterpart(repos).is_some_and(|next| earlier.can_update_to(next)) {
             remove(&repo.dir_in(top))?;
@@ -214,10 +259,6 @@ fn clear_for(top: &Path, earlier: Option<&CheckoutRecord>, repos: &[CheckoutRepo
         remove_empty_folders_above(&path, top);
     }
     Ok(set_aside)
-}
-
-fn remove_empty_folders_above(path: &Path, top: &Path) {
-    _ = path.ancestors().skip(1).take_while(|folder| *folder != top).try_for_each(fs::remove_dir);
 }
 
 fn lfs_files_in<'a>(top: &'a Path, repos: &'a [CheckoutRepo]) -> impl Iterator<Item = (PathBuf, &'a LfsFile)> {

@@ -10,16 +10,21 @@ use std::{
     fs::{Metadata, Permissions},
     hash::{BuildHasher, RandomState},
     io,
-    os::unix::fs::{MetadataExt, PermissionsExt},
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{MetadataExt, PermissionsExt},
+    },
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
+
+use super::walk::{Entry, walk};
 
 /// The coarsest file systems keep times in steps of two seconds.
 const MAX_CLOCK_TICK: Duration = Duration::from_millis(2100);
 
 /// The index keeps only two hashes for each file, so a large tree takes little memory. A run does not know their key.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct FileIndex {
     key: RandomState,
     /// The hash of each path from the top of the checkout, with the hash of its metadata.
@@ -34,76 +39,113 @@ pub struct Changes {
     pub has_deletions: bool,
 }
 
-/// A file or folder of the checkout.
-struct Entry {
-    path: PathBuf,
-    /// The path from the top of the checkout, which moves between the pool and the runs' folders.
-    name: PathBuf,
-    metadata: Metadata,
+/// What a walk has found that is no longer as it was recorded.
+#[derive(Default)]
+struct Differences {
+    changed: Vec<PathBuf>,
+    /// The folders that hold nothing that is still as it was recorded.
+    emptied: Vec<PathBuf>,
+    unchanged: usize,
 }
 
 impl FileIndex {
     /// Records every file under `top`. Returns only once any further write would be noticed.
     pub fn record(top: &Path) -> io::Result<Self> {
         let mut index = Self::default();
+        let describe = |entry: &Entry| (index.key_of(entry), index.fingerprint(entry), change_time(&entry.metadata));
+        let top_entry = Entry::top(top)?;
+        let own = vec![describe(&top_entry)];
+        let found = walk(top_entry, |found: &mut Vec<_>, _, children| {
+            children.retain(|child| !child.is_git_dir());
+            found.extend(children.iter().map(describe));
+        })?;
+        let found = || found.iter().flatten().chain(&own);
+        index.entries = found().map(|&(key, fingerprint, _)| (key, fingerprint)).collect();
+        wait_for_clock_to_pass(found().map(|&(_, _, changed_at)| changed_at).max().unwrap_or_default(), top)?;
+        Ok(index)
+    }
+
+    /// Like [`Self::record`], if only the files at `paths` have been written or removed since this index was true.
+    pub fn updated(&self, top: &Path, paths: &[PathBuf]) -> io::Result<Self> {
+        let mut index = self.clone();
         let mut newest = (0, 0);
-        let mut pending = vec![Entry::top(top)?];
-        while let Some(entry) = pending.pop() {
-            index.entries.insert(index.key.hash_one(&entry.name), index.fingerprint(&entry));
-            newest = newest.max(change_time(&entry.metadata));
-            pending.extend(entry.children()?.into_iter().filter(|child| !child.is_git_dir()));
+        for path in paths {
+            let mut is_in_a_folder = true;
+            // The folders above a file come and go with it, and one of them may have become a symlink.
+            for step in path.ancestors().collect::<Vec<_>>().into_iter().rev().skip(1) {
+                let found = if is_in_a_folder { Entry::below(top, step)? } else { None };
+                is_in_a_folder = found.as_ref().is_some_and(|entry| entry.metadata.is_dir());
+                let key = index.key.hash_one(Path::new("/").join(step).as_os_str().as_bytes());
+                match found {
+                    Some(entry) => {
+                        newest = newest.max(change_time(&entry.metadata));
+                        index.entries.insert(key, self.fingerprint(&entry));
+                    }
+                    None => _ = index.entries.remove(&key),
+                }
+            }
         }
-        // A write within the same tick of the file system's clock would leave the change time as it is.
-        let began = Instant::now();
-        while change_time(&tempfile::tempfile_in(top.join(".git"))?.metadata()?) <= newest
-            && began.elapsed() < MAX_CLOCK_TICK
-        {
-            std::thread::sleep(Duration::from_millis(1));
-        }
+        wait_for_clock_to_pass(newest, top)?;
         Ok(index)
     }
 
     pub fn changes(&self, top: &Path) -> io::Result<Changes> {
-        let mut written = Vec::new();
-        let mut found = 0;
-        let mut pending = vec![Entry::top(top)?];
-        while let Some(entry) = pending.pop() {
-            let is_known = self.entries.contains_key(&self.key.hash_one(&entry.name));
-            found += usize::from(is_known);
-            if is_known && entry.metadata.is_dir() {
-                pending.extend(entry.children()?.into_iter().filter(|child| !child.is_git_dir()));
-            } else if !self.has(&entry) {
-                written.push(entry.path);
-            }
+        let top = Entry::top(top)?;
+        if !top.metadata.is_dir() {
+            return Ok(Changes { written: vec![top.path], has_deletions: true });
         }
+        let found = walk(top, |(written, known): &mut (Vec<_>, usize), _, children| {
+            children.retain(|child| !child.is_git_dir());
+            children.retain(|child| {
+                let is_known = self.entries.contains_key(&self.key_of(child));
+                let is_a_known_folder = is_known && child.metadata.is_dir();
+                *known += usize::from(is_known);
+                if !is_a_known_folder && !self.has(child) {
+                    written.push(child.path.clone());
+                }
+                is_a_known_folder
+            });
+        })?;
+        let known = 1 + found.iter().map(|(_, known)| known).sum::<usize>();
+        let mut written: Vec<_> = found.into_iter().flat_map(|(written, _)| written).collect();
         written.sort();
-        Ok(Changes { written, has_deletions: found < self.entries.len() })
+        Ok(Changes { written, has_deletions: known < self.count() })
     }
 
-    /// Removes all that is not as it was recorded, every `.git`, and the folders that are then empty.
-    pub fn remove_changes(&self, top: &Path) -> io::Result<()> {
-        let top = Entry::top(top)?;
-        if !self.has(&top) {
+    /// The number of files and folders.
+    pub fn count(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// Removes all that is not as it was recorded, every `.git`, and the folders that are then empty. Returns whether
+    /// all that was recorded is still there.
+    pub fn remove_changes(&self, top: &Path) -> io::Result<bool> {
+        let top_entry = Entry::top(top)?;
+        if !self.has(&top_entry) {
             return Err(io::Error::other("the checkout's own folder was changed or replaced"));
         }
-        self.remove_changes_in(&top).map(drop)
+        let found = walk(top_entry, |found: &mut Differences, folder, children| {
+            found.changed.extend(children.extract_if(.., |child| !self.has(child)).map(|child| child.path));
+            found.unchanged += children.len();
+            if children.is_empty() {
+                found.emptied.push(folder.path.clone());
+            }
+        })?;
+        found.iter().flat_map(|found| &found.changed).try_for_each(|path| remove(path))?;
+        for folder in found.iter().flat_map(|found| &found.emptied).filter(|folder| *folder != top) {
+            remove(folder)?;
+            remove_empty_folders_above(folder, top);
+        }
+        let unchanged = 1 + found.iter().map(|found| found.unchanged).sum::<usize>();
+        Ok(unchanged == self.count() && found.iter().all(|found| found.emptied.is_empty()))
     }
 
-    /// Returns whether anything is left in `folder`.
-    fn remove_changes_in(&self, folder: &Entry) -> io::Result<bool> {
-        let mut keeps_any = false;
-        for entry in folder.children()? {
-            if self.has(&entry) && (!entry.metadata.is_dir() || self.remove_changes_in(&entry)?) {
-                keeps_any = true;
-            } else {
-                remove(&entry.path)?;
-            }
-        }
-        Ok(keeps_any)
+    fn key_of(&self, entry: &Entry) -> u64 {
+        self.key.hash_one(entry.name())
     }
 
     fn has(&self, entry: &Entry) -> bool {
-        self.entries.get(&self.key.hash_one(&entry.name)).is_some_and(|known| *known == self.fingerprint(entry))
+        self.entries.get(&self.key_of(entry)).is_some_and(|known| *known == self.fingerprint(entry))
     }
 
     fn fingerprint(&self, Entry { path, metadata, .. }: &Entry) -> u64 {
@@ -119,37 +161,22 @@ impl FileIndex {
     }
 }
 
-impl Entry {
-    fn top(path: &Path) -> io::Result<Self> {
-        Ok(Self { path: path.to_owned(), name: PathBuf::new(), metadata: path.symlink_metadata()? })
+/// A write within the same tick of the file system's clock would leave a file's change time as it is.
+fn wait_for_clock_to_pass(time: (i64, i64), top: &Path) -> io::Result<()> {
+    let began = Instant::now();
+    while change_time(&tempfile::tempfile_in(top.join(".git"))?.metadata()?) <= time && began.elapsed() < MAX_CLOCK_TICK
+    {
+        std::thread::sleep(Duration::from_millis(1));
     }
-
-    /// A file has no children, and neither has a symlink to a folder.
-    fn children(&self) -> io::Result<Vec<Self>> {
-        let mut children = Vec::new();
-        if self.metadata.is_dir() {
-            for child in fs::read_dir(&self.path)? {
-                let child = child?;
-                match child.metadata() {
-                    Ok(metadata) => {
-                        children.push(Self { path: child.path(), name: self.name.join(child.file_name()), metadata });
-                    }
-                    // A script's background process may still be making and removing files.
-                    Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                    Err(error) => return Err(error),
-                }
-            }
-        }
-        Ok(children)
-    }
-
-    fn is_git_dir(&self) -> bool {
-        self.name.ends_with(".git")
-    }
+    Ok(())
 }
 
 fn change_time(metadata: &Metadata) -> (i64, i64) {
     (metadata.ctime(), metadata.ctime_nsec())
+}
+
+pub fn remove_empty_folders_above(path: &Path, top: &Path) {
+    _ = path.ancestors().skip(1).take_while(|folder| *folder != top).try_for_each(fs::remove_dir);
 }
 
 /// Removes a file, a symlink or a whole folder, if it is there.
@@ -201,9 +228,34 @@ mod tests {
             ("mv dir other; ln -s other dir", rest),
         ] {
             let (top, index) = after(script);
-            index.remove_changes(top.path()).unwrap();
+            assert_eq!(index.remove_changes(top.path()).unwrap(), left == whole, "{script}");
             assert_eq!(listing(top.path()), left, "{script}");
         }
+    }
+
+    #[test]
+    fn an_updated_index_is_the_one_that_a_walk_would_make() {
+        for (script, paths) in [
+            ("echo new >dir/file; mkdir -p a/b; touch a/b/c", &["dir/file", "a/b/c"][..]),
+            ("rm -r dir", &["dir/file"]),
+            ("rm -r dir kept; mkdir kept; touch kept/file; ln -s kept dir", &["dir", "dir/file", "kept", "kept/file"]),
+        ] {
+            let (top, index) = after(script);
+            let index = index.updated(top.path(), &paths.iter().map(PathBuf::from).collect::<Vec<_>>()).unwrap();
+            assert!(index.remove_changes(top.path()).unwrap(), "{script}");
+        }
+    }
+
+    #[test]
+    fn a_tree_that_needs_threads_is_verified_to_its_last_file() {
+        let (top, _) = after("for n in $(seq 200); do mkdir -p many/$n/below; touch many/$n/below/file; done");
+        let index = FileIndex::record(top.path()).unwrap();
+        assert!(index.changes(top.path()).unwrap().written.is_empty());
+        let written: Vec<_> = [1, 100, 200].map(|n| top.path().join(format!("many/{n}/below/file"))).into();
+        written.iter().for_each(|file| fs::write(file, "dirty").unwrap());
+        assert_eq!(index.changes(top.path()).unwrap().written, written);
+        assert!(!index.remove_changes(top.path()).unwrap());
+        assert_eq!(top.path().join("many").read_dir().unwrap().count(), 197);
     }
 
     #[test]

@@ -12,7 +12,7 @@ use walkdir::WalkDir;
 
 use super::{
     Commit, Conflict, ExternalContent, Git, GitCommand, Repository, Upstream, bytes, error_message,
-    fetch_turns::FetchTurns, integrity::Integrity, lfs::LfsCache, pins::Refusals, run, tips,
+    fetch_turns::FetchTurns, integrity::Integrity, lfs::LfsCache, pins::Refusals, run, upload_pack,
 };
 use crate::{
     domain::{
@@ -32,6 +32,7 @@ pub(super) const SCRATCH: &str = "tmp";
 /// A mirror caches the external content of at most this many trees.
 const MAX_TREES: usize = 32;
 const HEADS: &str = "refs/pull";
+const TIPS: &str = "refs/tips";
 /// Parts of git's error output that mean that the forge is up, and does not have what was asked for. A repository that
 /// is not found is an outage, because a token that has lost its access for a while gets that answer too.
 const NOT_FOUND_ERRORS: [&str; 3] = ["couldn't find remote ref", "not our ref", "unadvertised object"];
@@ -54,6 +55,8 @@ pub struct Mirror {
     pub(super) refusals: Mutex<Refusals>,
     contents: Mutex<HashMap<String, Arc<ExternalContent>>>,
     resolved: Mutex<HashMap<Source, Commit>>,
+    /// The commit that each ref was last fetched to.
+    refs: std::sync::Mutex<HashMap<String, Sha>>,
 }
 
 /// The commits that a pull request's base and the default branch point at on the forge.
@@ -134,6 +137,7 @@ impl Mirrors {
             contents: Mutex::default(),
             client: self.client.clone(),
             resolved: Mutex::default(),
+            refs: std::sync::Mutex::default(),
         });
         tokio::fs::create_dir_all(&mirror.repository.dir).await?;
         mirror.remove_stale_locks();
@@ -221,12 +225,12 @@ impl Mirror {
     /// Asks the forge where `branches` are, and fetches nothing. A branch that does not exist is left out.
     pub async fn tips_of(&self, remote: &Remote, branches: &[&Branch]) -> Result<BTreeMap<Branch, Sha>, Fault> {
         let refs: Vec<_> = branches.iter().map(|branch| format!("refs/heads/{branch}")).collect();
-        if let Some(tips) = tips::fetch(&self.client, remote, branches).await {
+        if let Some(tips) = upload_pack::tips(&self.client, remote, branches).await {
             return Ok(tips);
         }
         // Fall back to git, which follows its own configuration, and tells an outage from a deleted branch.
         let listing = self.list(remote, &refs).await?;
-        Ok(tips::find(listing.lines().filter_map(|line| line.split_once('\t')), branches))
+        Ok(upload_pack::find_tips(listing.lines().filter_map(|line| line.split_once('\t')), branches))
     }
 
     pub async fn resolve(&self, source: &Source) -> Result<Commit, Failure<Conflict>> {
@@ -276,6 +280,7 @@ impl Mirror {
         }
         let refspecs = wanted.iter().map(|(commit, name)| format!("+{commit}:{name}"));
         self.mark_as_used()?;
+        self.download_small_pack(remote, &wanted).await?;
         let mut fetch =
             self.repository.command(["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", &remote.url]);
         fetch.command.args(refspecs).envs(self.repository.git.signed_in(remote));
@@ -284,7 +289,24 @@ impl Mirror {
             self.turns.exclude().inspect(|_| self.remove_stale_locks());
             return Err(fault);
         }
-        lock(&self.integrity.fetched).extend(wanted.into_iter().map(|(commit, _)| commit.clone()));
+        lock(&self.integrity.fetched).extend(wanted.iter().map(|&(commit, _)| commit.clone()));
+        lock(&self.refs).extend(wanted.into_iter().map(|(commit, name)| (name, commit.clone())));
+        Ok(())
+    }
+
+    /// Gets the objects of a usual push in one request. `git fetch` then finds that it has them all, and only sets the
+    /// refs. It fetches whatever is still missing, so nothing depends on this.
+    async fn download_small_pack(&self, remote: &Remote, wanted: &[(&Sha, String)]) -> Result<(), Fault> {
+        let is_related = |name: &String| name.starts_with(TIPS) || wanted.iter().any(|(_, own)| own == name);
+        let known: Vec<_> =
+            lock(&self.refs).iter().filter(|(name, _)| is_related(name)).map(|(_, commit)| commit.clone()).collect();
+        let commits: Vec<_> = wanted.iter().map(|&(commit, _)| commit).collect();
+        if !known.is_empty()
+            && let Some(pack) = upload_pack::small_pack(&self.client, remote, &commits, &known).await
+        {
+            let unpack = self.repository.command(["unpack-objects", "-q", "--strict"]);
+            run(unpack.with_input(&pack, &self.repository.dir).map_err(Fault::outage)?).await?;
+        }
         Ok(())
     }
 
@@ -297,6 +319,7 @@ impl Mirror {
         let Some(_no_fetches) = self.turns.exclude() else { return Ok(()) };
         lock(&self.integrity.fetched).clear();
         self.resolved.lock().await.clear();
+        lock(&self.refs).retain(|name, _| name.starts_with(TIPS));
         // These refs are never packed, so removing their folder drops them all.
         let _ = tokio::fs::remove_dir_all(self.repository.dir.join(HEADS)).await;
         let settings = ["gc.auto=6700", "gc.autoDetach=false", "gc.packRefs=false"]
@@ -357,7 +380,7 @@ fn head_ref(subject_id: &SubjectId) -> String {
 
 /// Slashes are escaped, because git cannot keep a ref `a/b` beside the ref of a deleted branch `a`.
 fn local_ref(branch: &Branch) -> String {
-    format!("refs/tips/{}", branch.as_str().replace('%', "%25").replace('/', "%2F"))
+    format!("{TIPS}/{}", branch.as_str().replace('%', "%25").replace('/', "%2F"))
 }
 
 /// Groups can nest, so a mirror lies at any depth. No forge lets the name of a group end in `.git`.

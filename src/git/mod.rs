@@ -5,6 +5,7 @@ mod contents;
 mod fetch_turns;
 mod file_index;
 mod git_dir;
+mod git_index;
 mod history;
 mod integrity;
 mod lfs;
@@ -14,7 +15,8 @@ mod pins;
 mod pool;
 mod repository;
 mod spec;
-mod tips;
+mod upload_pack;
+mod walk;
 
 use std::{
     ffi::OsStr,
@@ -122,9 +124,13 @@ impl GitCommand {
     }
 
     /// Gives a command with `-z --stdin` its records, through a nameless file in `scratch`.
-    fn reading<'a>(mut self, records: impl Iterator<Item = &'a [u8]>, scratch: &Path) -> io::Result<Self> {
+    fn reading<'a>(self, records: impl Iterator<Item = &'a [u8]>, scratch: &Path) -> io::Result<Self> {
+        self.with_input(&records.flat_map(|record| record.iter().copied().chain([0])).collect::<Vec<_>>(), scratch)
+    }
+
+    fn with_input(mut self, bytes: &[u8], scratch: &Path) -> io::Result<Self> {
         let mut input = tempfile::tempfile_in(scratch)?;
-        input.write_all(&records.flat_map(|record| record.iter().copied().chain([0])).collect::<Vec<_>>())?;
+        input.write_all(bytes)?;
         input.rewind()?;
         self.command.stdin(input);
         Ok(self)

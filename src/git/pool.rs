@@ -22,8 +22,10 @@ use crate::{
 };
 
 const MAX_IDLE_TIME: Duration = Duration::from_secs(24 * 3600);
-/// If the records take more memory than this, which is about 700,000 files, only the newest checkout stays.
-const MAX_RECORD_BYTES: usize = 64 << 20;
+/// If the idle checkouts have more files than this, only the newest stays.
+const MAX_FILES: usize = 700_000;
+/// A smaller checkout is written while its apply waits for the forge anyway.
+const MIN_FILES_FOR_A_SPARE: usize = 1000;
 
 pub struct Pool {
     dir: PathBuf,
@@ -46,9 +48,13 @@ struct Idle {
 /// Which of the checkouts that other runs have worked in a run may get.
 #[derive(Clone, PartialEq)]
 pub enum Reuse {
+    /// Any but a spare one, which is kept for an apply.
     Any,
-    /// Those in which only this request's applies in this environment have worked. The same gate has passed all of them.
+    /// Those in which only this request's applies in this environment have worked, since the same gate has passed all of
+    /// them, or else a spare one.
     AppliesOf(RequestId, Option<EnvName>),
+    /// Only a spare one, in which nothing has ever run. Whoever asks for this must run nothing there either.
+    Spare,
     Never,
 }
 
@@ -92,8 +98,8 @@ impl Pool {
         let Idle { folder, record, .. } = {
             let mut idle = lock(&self.idle);
             let is_allowed = |idle: &Idle| match reuse {
-                Reuse::Any => true,
-                Reuse::AppliesOf(..) => idle.last_use == *reuse,
+                Reuse::Any => idle.last_use != Reuse::Spare,
+                Reuse::AppliesOf(..) | Reuse::Spare => idle.last_use == *reuse || idle.last_use == Reuse::Spare,
                 Reuse::Never => false,
             };
             let newest = idle.iter().rposition(|idle| is_allowed(idle) && idle.record.can_update_to(top))?;
@@ -102,6 +108,18 @@ impl Pool {
         let moved = fs::rename(folder.join("repo"), dir);
         tokio::task::spawn_blocking(move || discard(&folder));
         moved.ok().map(|()| record)
+    }
+
+    /// Whether the checkout that is in use at `dir` takes long to write, and has no spare one of the same commit.
+    pub fn lacks_spare_for(&self, dir: &Path) -> bool {
+        let Some(record) = lock(&self.in_use).get(dir).map(|(record, _)| record.clone()) else { return false };
+        let is_its_spare = |idle: &Idle| {
+            let has_the_commit = |top: &CheckoutRepo| {
+                top.counterpart(&idle.record.repos).is_some_and(|spare| spare.commit == top.commit)
+            };
+            idle.last_use == Reuse::Spare && record.repos.first().is_some_and(has_the_commit)
+        };
+        record.files.count() >= MIN_FILES_FOR_A_SPARE && !lock(&self.idle).iter().any(is_its_spare)
     }
 
     /// Takes back the checkouts in a run's `folder`, without anything that the run has written. The caller removes any
@@ -118,7 +136,7 @@ impl Pool {
         }
         self.shrink(|idle| {
             idle.len() > self.capacity
-                || (idle.len() > 1 && idle.iter().map(|idle| idle.record.size()).sum::<usize>() > MAX_RECORD_BYTES)
+                || (idle.len() > 1 && idle.iter().map(|idle| idle.record.files.count()).sum::<usize>() > MAX_FILES)
         });
     }
 

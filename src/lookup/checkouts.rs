@@ -26,6 +26,7 @@ pub struct Checkouts {
     /// `--write-git-creds`, which lets modules and submodules be fetched with the bot's token.
     pub shares_forge_token: bool,
     pub submodule_allowlist: Allowlist,
+    pub preparing_spare: tokio::sync::Mutex<()>,
 }
 
 impl Checkouts {
@@ -44,6 +45,16 @@ impl Checkouts {
         let folder = self.reservations.reserve_temporary().await?;
         let checkout = self.check_out(pull, source, &folder.workdir, &folder.workdir.checkout(), Reuse::Any).await?;
         Ok((folder, checkout))
+    }
+
+    /// Puts a checkout of `source` into the pool in which nothing has run, so that an apply need not write one. This
+    /// does nothing while another is being written.
+    pub async fn prepare_spare(&self, pull: &PullRequest, source: &Source) -> Result<(), Fault> {
+        let Ok(_alone) = self.preparing_spare.try_lock() else { return Ok(()) };
+        let folder = self.reservations.reserve_temporary().await?;
+        self.check_out(pull, source, &folder.workdir, &folder.workdir.checkout(), Reuse::Spare).await?;
+        folder.release().await;
+        Ok(())
     }
 
     /// Writes all of `source`, as a clone would have it, to `dir` in `workdir`. The result lists the paths that could

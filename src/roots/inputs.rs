@@ -63,7 +63,7 @@ impl Index {
                     .iter()
                     .filter_map(|pattern| Some(pattern.glob.glob().parse::<RepoPath>().ok()?.glob_base()));
                 for path in paths.into_iter().chain(modules).chain(selected) {
-                    by_path.entry(path).or_default().push(root.clone());
+                    by_path.entry(path).or_insert_with(|| Vec::with_capacity(1)).push(root.clone());
                 }
             }
             by_path

@@ -35,7 +35,7 @@ pub struct RootLinks {
 impl RootLinks {
     fn add_code(&mut self, index: &Index, root: &RootId) {
         if let Some(StateLocation::Backend(state)) = index.state(root) {
-            self.writers.entry(state).or_default().push(root.clone());
+            self.writers.entry(state).or_insert_with(|| Vec::with_capacity(1)).push(root.clone());
         }
         for (state, outputs) in index.outputs_read(root) {
             self.readers.entry(state).or_default().push((root.clone(), outputs));

@@ -1,8 +1,12 @@
 //! Every run has the whole tree at its root's own path, and nothing that another run wrote.
 
+use std::os::unix::fs::MetadataExt;
+
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::support::{APP, DATA, Files, PullRequest, World, atlantis_yaml, eventually, file, root};
+use crate::support::{
+    APP, DATA, Files, Merge, PullRequest, World, atlantis_yaml, eventually, file, poll, root, symlink,
+};
 
 const OPEN_RULES: &str = "repos: [{id: /.*/, allowed_overrides: [workflow], allow_custom_workflows: true}]";
 /// A file keeps its inode and its change time only in a checkout that is reused.
@@ -110,6 +114,63 @@ fn another_pull_requests_files_and_attributes_are_gone_from_a_reused_checkout() 
     assert_eq!(world.read("seen"), "line\\r\\n\n");
     planned(&world, inspect);
     assert_eq!(world.read("seen"), "line\\n\n");
+}
+
+#[test]
+fn a_reused_checkout_follows_files_that_become_folders_or_links() {
+    let world = world_with(file("kept", ""));
+    let list =
+        step("cd ../../..; { git status --short --ignored; find shape -printf '%p %y\\n' | sort; } >$WORLD/seen");
+    let shapes = [
+        (file("shape", ""), "shape f\n"),
+        (file("shape/below/file", ""), "shape d\nshape/below d\nshape/below/file f\n"),
+        (symlink("shape", "kept"), "shape l\n"),
+    ];
+    for (from, to) in [(0, 1), (1, 2), (2, 1), (1, 0)] {
+        plan_in_one_checkout(
+            &world,
+            &list.clone().and(shapes[from].0.clone()),
+            &list.clone().and(shapes[to].0.clone()),
+        );
+        assert_eq!(world.read("seen"), shapes[to].1);
+    }
+}
+
+#[test]
+fn a_large_repositorys_apply_gets_a_checkout_that_was_written_before_and_that_no_plan_has_had() {
+    let many = (0..1000).map(|number| file(format!("many/{}/{number}", number % 100), ""));
+    let world = world_with(many.fold(step(""), Files::and));
+    let in_the_pool = || {
+        let pooled = world.path("data/checkouts").read_dir().into_iter().flatten().flatten();
+        let files = pooled.filter_map(|folder| folder.path().join("repo/untouched").metadata().ok());
+        files.map(|file| format!("{} ", file.ino())).collect::<Vec<_>>()
+    };
+    // A stray process of another test can keep a checkout out of the pool.
+    let is_prepared = |attempt: usize| {
+        let pr = world.open_approved(root(APP, &format!("v{attempt}0")));
+        let noted = world.read("checkouts");
+        let unused = || in_the_pool().into_iter().find(|inode| !noted.lines().any(|line| line.starts_with(inode)));
+        let spare = poll(unused);
+        pr.says("author", "/apply").assert_contains("Applied");
+        pr.merge(Merge::Commit);
+        spare.is_some_and(|inode| world.read("checkouts").lines().next_back().unwrap().starts_with(&inode))
+    };
+    assert!((1..4).any(is_prepared), "no apply has got a spare checkout");
+}
+
+#[test]
+fn a_usual_push_is_fetched_in_one_request_and_a_large_one_by_git() {
+    let world = world_with(step("cp ../../../noise $WORLD/seen").and(file("noise", "")));
+    planned(&world, root(APP, "v2"));
+    let fetches_by_git = || world.forge.git_requests("/info/refs").len();
+    for (length, expected) in [(100, 0), (1 << 20, 1)] {
+        let before = fetches_by_git();
+        let mut random = fastrand::Rng::with_seed(1);
+        let noise: String = std::iter::repeat_with(|| random.alphanumeric()).take(length).collect();
+        planned(&world, root(APP, "v3").and(file("noise", &noise)));
+        assert!(world.read("seen") == noise);
+        assert_eq!(fetches_by_git() - before, expected);
+    }
 }
 
 #[test]

@@ -10,7 +10,7 @@ use super::InvalidName;
 
 /// A SHA-256 digest, in hexadecimal.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Digest(String);
+pub struct Digest(Box<str>);
 
 impl Digest {
     /// Hashes each part together with its length, so that two different lists never give the same input bytes.
@@ -29,7 +29,7 @@ impl Digest {
     }
 
     pub fn from_bytes(bytes: impl AsRef<[u8]>) -> Self {
-        Self(hex::encode(bytes))
+        Self(hex::encode(bytes).into())
     }
 
     pub fn as_str(&self) -> &str {
@@ -53,6 +53,6 @@ pub struct DigestKey(pub [u8; 64]);
 impl DigestKey {
     pub fn digest(&self, plain: &Digest) -> Digest {
         let mac = <Hmac<Sha256> as KeyInit>::new(&self.0.into());
-        Digest::from_bytes(mac.chain_update(&plain.0).finalize().into_bytes())
+        Digest::from_bytes(mac.chain_update(plain.as_str()).finalize().into_bytes())
     }
 }

@@ -19,7 +19,7 @@ use crate::{
     app::metrics::Metrics,
     artifacts::ArtifactStore,
     config::LiveConfig,
-    domain::{decide::SubjectTx, records::Claim},
+    domain::{decide::SubjectTx, records::Claim, rules::WorkerRole},
     engine::Workdirs,
     fault::{Fault, retry_outages},
     lookup::{Reservations, TreeFetcher},
@@ -42,6 +42,7 @@ pub struct Runner {
     pub reservations: Arc<Reservations>,
     pub fetcher: Arc<TreeFetcher>,
     pub sessions: SessionFactory,
+    pub role: WorkerRole,
     /// `--plan-timeout`, which limits everything but an apply.
     pub timeout: Duration,
 }

@@ -12,7 +12,7 @@ use crate::{
     domain::{
         base::Stage,
         decide::{PlanFailure, PlanOutput, forbidden_workflow, new_plan},
-        records::{Claim, Job},
+        records::{Claim, Job, RootEntry, Run, SubjectState},
         rules::Check,
         terraform::{NewPlan, PlanArgs, PlanFile},
     },
@@ -28,8 +28,28 @@ impl Runner {
         let context = self.sessions.context(claim, root, Stage::Plan, &folder.workdir);
         let work = async { split(self.make_plan(&context, args).await) };
         let recorded = self.run_and_record(&context, stop, work, |tx, made| tx.finish_plan(claim, made.as_ref())).await;
+        let lacks_spare = self.sessions.checkouts.pool.lacks_spare_for(&folder.workdir.checkout());
         folder.release().await;
+        if lacks_spare && let Ok(subject) = self.store.subject(claim.run.subject()).await {
+            self.prepare_spare(&subject, &claim.run);
+        }
         recorded
+    }
+
+    /// Starts to write a checkout for the apply, if the run's root has a plan that this server may be asked to apply.
+    fn prepare_spare(&self, subject: &SubjectState, run: &Run) {
+        let rules = self.config.current().rules(&subject.id.repo, &run.root);
+        let plan = subject.entries.get(&run.root.id).and_then(RootEntry::plan).filter(|plan| plan.has_changes());
+        if let (Some(plan), Some(pull)) = (plan, subject.pull_for_run(run))
+            && self.role.handles(Stage::Apply, rules.environment())
+        {
+            let (checkouts, source) = (self.sessions.checkouts.clone(), plan.source.clone());
+            tokio::spawn(async move {
+                if let Err(fault) = checkouts.prepare_spare(&pull, &source).await {
+                    tracing::warn!(%fault, "cannot prepare a checkout, so the apply will write its own");
+                }
+            });
+        }
     }
 
     /// Plans the context's root within the time limit, and stores the artifact. A fault is always an outage.

@@ -7,13 +7,16 @@ use crate::{
         records::{SubjectState, Unplannable},
     },
     fault::{Fault, split},
+    lookup::FetchedPull,
 };
 
 impl Inbox {
+    /// `fetched` is the context's pull request, if that has just been fetched.
     pub(super) async fn look_up_in_git(
         &self,
         context: &EventContext<'_>,
         subject: &SubjectState,
+        fetched: Option<FetchedPull<'_>>,
     ) -> Result<Lookups, Fault> {
         let pull = context.pull;
         let purpose = context.search_purpose(subject, &self.config.current());
@@ -26,7 +29,10 @@ impl Inbox {
             return Ok(lookups);
         }
         let look_up = async {
-            let fetched = self.fetcher.fetch(pull).await?;
+            let fetched = match fetched {
+                Some(fetched) => fetched,
+                None => self.fetcher.fetch(pull).await?,
+            };
             let mut base = Some(fetched.base_tip().clone());
             if subject.awaits_merge_record(pull) {
                 let merge = fetched.merge(subject.header.checked_base.as_ref()).await?;

@@ -28,6 +28,8 @@ const MAX_ATTEMPTS: i64 = 5;
 const MAX_WAIT_FOR_ACCESS: SignedDuration = SignedDuration::from_hours(3 * 24);
 /// An event that is decided waits no longer than this for a fetch that it has turned out not to need.
 const MAX_WAIT_FOR_PREFETCH: Duration = Duration::from_secs(2);
+/// A review waits this long for another review or a command, so that the forge is read once for both.
+const REVIEW_DELAY: SignedDuration = SignedDuration::from_millis(100);
 const SERVER_STOPPED: &str = "the server stopped each time that it tried";
 
 pub struct Inbox {
@@ -42,8 +44,31 @@ pub struct Inbox {
 }
 
 impl Inbox {
+    /// Handles the event or sets it aside. If the event is to wait instead, this returns until when.
+    pub(super) async fn process_event(
+        &self,
+        id: &SubjectId,
+        pending: PendingEvent,
+    ) -> Result<Option<Timestamp>, Fault> {
+        if let Ok(Event::Reviewed(by)) = &pending.event {
+            if self.store.has_event_after(id, &pending.delivery).await? {
+                let handled = Acknowledgement::Event(&pending.delivery);
+                return self
+                    .store
+                    .with_subject(id, handled, |tx| tx.leave_review_to_next_event(by))
+                    .await
+                    .map(|()| None);
+            }
+            // Another replica's clock may be ahead, and then the review does not wait.
+            if (SignedDuration::ZERO..REVIEW_DELAY).contains(&Timestamp::now().duration_since(pending.received_at)) {
+                return Ok(Some(pending.received_at + REVIEW_DELAY));
+            }
+        }
+        self.attempt_event(id, pending).await.map(|()| None)
+    }
+
     /// On `Ok` the event is no longer pending: it was either handled or set aside.
-    pub(super) async fn process_event(&self, id: &SubjectId, pending: PendingEvent) -> Result<(), Fault> {
+    async fn attempt_event(&self, id: &SubjectId, pending: PendingEvent) -> Result<(), Fault> {
         let PendingEvent { delivery, event, attempts, .. } = &pending;
         if *attempts > MAX_ATTEMPTS {
             return self.set_aside(id, &pending, SERVER_STOPPED.to_owned()).await;
@@ -139,12 +164,18 @@ impl Inbox {
             let Some(sender) = sender else { return Ok(Access::Unknown) };
             forge.access(&id.repo, sender).await
         };
-        let reviews = async {
-            let command =
-                event.comment().and_then(|comment| Command::parse(&comment.body, &comment.by, &config.commands));
-            if matches!(command, Some(Ok(Command::Apply(..)))) { pulls.reviews(&subject, &[]).await } else { Ok(None) }
+        // An `/apply` needs the reviews and the base's tip, and so asks for them together with the pull request.
+        let command = event.comment().and_then(|comment| Command::parse(&comment.body, &comment.by, &config.commands));
+        let is_an_apply = matches!(command, Some(Ok(Command::Apply(..))));
+        let reviews = async { if is_an_apply { pulls.reviews(&subject, &[]).await } else { Ok(None) } };
+        let fetched = async {
+            let seen = subject.header.last_seen.as_ref().filter(|seen| is_an_apply && subject.follows_the_base(seen));
+            let Some(seen) = seen else { return Ok(None) };
+            Ok(tokio::time::timeout(MAX_WAIT_FOR_PREFETCH, self.fetcher.fetch(seen)).await.ok().and_then(Result::ok))
         };
-        let (mut pull, access, reviews) = tokio::try_join!(pulls.current_after(event, &subject), access, reviews)?;
+        let (mut pull, access, reviews, fetched) =
+            tokio::try_join!(pulls.current_after(event, &subject), access, reviews, Box::pin(fetched))?;
+        let fetched = fetched.filter(|_| subject.header.last_seen.as_ref() == Some(&pull));
         if subject.kind().plans_latest_default_branch()
             && EventContext::new(event, &pull, access, config).asks_for_plans()
         {
@@ -153,7 +184,7 @@ impl Inbox {
 
         let mut context = EventContext::new(event, &pull, access, config);
         let authz_script = self.authorizer.check(&mut context, &subject).await?;
-        let mut lookups = Box::pin(self.look_up_in_git(&context, &subject)).await?;
+        let mut lookups = Box::pin(self.look_up_in_git(&context, &subject, fetched)).await?;
         if *subject.kind() == SubjectKind::PullRequest {
             lookups.pushers = store.pushers_of(&pull).await?;
         }

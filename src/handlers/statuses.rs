@@ -24,6 +24,7 @@ use crate::{
 
 /// One refused status holds up no other. After this many, the forge probably refuses all, and the rest wait for the next try.
 const MAX_REFUSALS: usize = 10;
+const APPROVAL: &str = "approval";
 
 /// The statuses that a pull request should have, beside those that it has been sent.
 pub struct StatusBatch {
@@ -32,6 +33,7 @@ pub struct StatusBatch {
     overall: Vec<CommitStatus>,
     /// There can be more statuses of single roots than a rate limit allows in an hour.
     per_root: Vec<CommitStatus>,
+    approval_context: String,
 }
 
 impl StatusBatch {
@@ -51,7 +53,8 @@ impl StatusBatch {
                 |one: &SubjectState| one.header.last_seen.as_ref().map(|pull| pull.details.head_branch.clone());
             sharing_head.retain(|other| branch(other) == branch(subject));
         }
-        let mut batch = Self { known, overall: Vec::new(), per_root: Vec::new() };
+        let approval_context = format!("{}/{APPROVAL}", config.statuses.name);
+        let mut batch = Self { known, overall: Vec::new(), per_root: Vec::new(), approval_context };
         for (index, commit) in commits(subject).into_iter().enumerate() {
             // A merge queue's commit is this pull request's alone.
             let others = if index == 0 { &sharing_head[..] } else { &[] };
@@ -70,7 +73,7 @@ impl StatusBatch {
             }
             let approval =
                 status_of_head(subject, others, config, |one| approval_status(one, config, Timestamp::now()));
-            batch.overall.extend(approval.map(|status| render(&"approval", None, status)));
+            batch.overall.extend(approval.map(|status| render(&APPROVAL, None, status)));
             for checks in [CheckContext::Checks, CheckContext::PolicyCheck] {
                 let status =
                     status_of_head(subject, others, config, |one| checks_status(checks, one, config, Timestamp::now()));
@@ -112,9 +115,10 @@ impl StatusBatch {
         self.overall.iter().chain(&self.per_root).filter(move |status| !confirmed.contains(status))
     }
 
-    /// Whether sending the batch will turn any status green or red.
+    /// Whether sending the batch will turn any status green or red that must come after its comment. `approval` need
+    /// not, because it is about plans that have their own statuses.
     pub fn has_final(&self) -> bool {
-        self.unsent().any(|status| status.state != StatusState::Pending)
+        self.unsent().any(|status| status.state != StatusState::Pending && status.context != self.approval_context)
     }
 
     /// While a comment is unsent, nothing may turn green. A status that turns pending or red must not wait for it.

@@ -113,6 +113,8 @@ async fn send_and_handle(
         {
             return sent;
         }
-        inbox.process_event(id, pending).await?;
+        if let Some(due) = inbox.process_event(id, pending).await? {
+            return sent.map(|next| Some(next.map_or(due, |next| next.min(due))));
+        }
     }
 }

@@ -120,6 +120,13 @@ impl Store {
         }))
     }
 
+    /// Whether the subject has a pending event beside `first`.
+    pub async fn has_event_after(&self, subject_id: &SubjectId, first: &Delivery) -> Result<bool, Fault> {
+        let select =
+            sqlx::query("SELECT 1 FROM inbox WHERE pull = $1 AND state = 'pending' AND delivery <> $2 LIMIT 1");
+        Ok(select.bind(subject_id.to_string()).bind(&first.0).fetch_optional(&self.reader).await?.is_some())
+    }
+
     pub async fn inbox_backlog(&self) -> Result<Backlog, Fault> {
         self.backlog("SELECT COUNT(*), MIN(received_at) FROM inbox WHERE state = 'pending' AND received_at <= $1").await
     }

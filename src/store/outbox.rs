@@ -28,11 +28,11 @@ pub struct Draft {
 }
 
 impl Store {
-    /// Lists the subject's drafts, oldest first. Those that only need to be marked as outdated come last.
+    /// Lists the subject's drafts, oldest first. Edits come after new comments, which someone is waiting for.
     pub async fn drafts(&self, subject_id: &SubjectId) -> Result<Vec<Draft>, Fault> {
         let select = sqlx::query(
             "SELECT id, marker, revision, due_at, comment, in_doubt FROM reports
-             WHERE pull = $1 AND due_at IS NOT NULL ORDER BY outdated, id",
+             WHERE pull = $1 AND due_at IS NOT NULL ORDER BY outdated, comment IS NOT NULL, id",
         );
         let draft = |row: AnyRow| {
             Ok(Draft {

@@ -94,6 +94,13 @@ impl SubjectTx {
         }
     }
 
+    /// Has the next event read the reviews, because `by` has changed theirs.
+    pub fn leave_review_to_next_event(&mut self, by: &Login) {
+        self.record_reviewers([by]);
+        self.subject.header.reviews_read_under = None;
+        self.subject.header.apply_comment = None;
+    }
+
     /// Keeps the reviews for the comment and the `approval` status. The gate never relies on this copy.
     pub(super) fn record_review_facts(&mut self, facts: &ReviewFacts) {
         self.subject.header.last_reviews =

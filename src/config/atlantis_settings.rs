@@ -14,7 +14,7 @@ use super::{
     flag_sources::is_secret,
     flags::unsupported::{IGNORED, REFUSED, UnsupportedGroup},
 };
-use crate::domain::rules::{AtlantisFlags, FlagValue, StartProblem};
+use crate::domain::rules::{AtlantisFlags, FlagProblem, FlagValue};
 
 const PREFIX: &str = "ATLANTIS_";
 
@@ -78,9 +78,9 @@ impl AtlantisSettings {
         self.flags.0.is_empty() && self.unknown_flags.is_empty()
     }
 
-    pub fn start_problems(&self) -> Vec<StartProblem> {
-        let refused = self.among(REFUSED).map(|(flag, reason)| StartProblem::RefusedFlag { flag, reason });
-        let unknown = self.unknown_flags.iter().cloned().map(StartProblem::UnknownFlag);
+    pub fn start_problems(&self) -> Vec<FlagProblem> {
+        let refused = self.among(REFUSED).map(|(flag, reason)| FlagProblem::Refused { flag, reason });
+        let unknown = self.unknown_flags.iter().cloned().map(FlagProblem::Unknown);
         refused.chain(unknown).chain(self.flags.missing()).collect()
     }
 

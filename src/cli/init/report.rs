@@ -6,7 +6,7 @@ use crate::{
     config::{AtlantisSettings, Permissions},
     domain::{
         base::{EnvName, Repo},
-        rules::{Difference, Environment, StartProblem, environment_of},
+        rules::{Difference, Environment, FlagProblem, environment_of},
         terraform::{RootId, RulesRoot},
     },
 };
@@ -64,13 +64,13 @@ impl<'a> Report<'a> {
         self.section("Your atlantis.yaml needs it, so the file lets a pull request", overrides.chain(workflows));
     }
 
-    pub fn start_problems(&mut self, problems: &[StartProblem]) {
-        let describe = |problem: &StartProblem| match problem {
-            StartProblem::UnknownFlag(flag) => {
+    pub fn start_problems(&mut self, problems: &[FlagProblem]) {
+        let describe = |problem: &FlagProblem| match problem {
+            FlagProblem::Unknown(flag) => {
                 format!("- --{flag} is unknown: remove it. `plangate server --help` lists the flags.")
             }
-            StartProblem::RefusedFlag { flag, reason } => format!("- --{flag} is refused: {reason}."),
-            StartProblem::MissingFlag { flag, needed_by } => {
+            FlagProblem::Refused { flag, reason } => format!("- --{flag} is refused: {reason}."),
+            FlagProblem::Missing { flag, needed_by } => {
                 format!("- --{needed_by} needs --{flag}, which is not among the settings that init read: set it.")
             }
         };

@@ -22,10 +22,10 @@ pub enum FlagValue {
 
 /// A reason why `plangate server` would not start with an installation's settings.
 #[derive(Debug, PartialEq)]
-pub enum StartProblem {
-    UnknownFlag(String),
-    RefusedFlag { flag: &'static str, reason: &'static str },
-    MissingFlag { flag: &'static str, needed_by: &'static str },
+pub enum FlagProblem {
+    Unknown(String),
+    Refused { flag: &'static str, reason: &'static str },
+    Missing { flag: &'static str, needed_by: &'static str },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -71,7 +71,7 @@ impl AtlantisFlags {
     }
 
     /// The flags that Atlantis can do without, and plangate cannot.
-    pub fn missing(&self) -> impl Iterator<Item = StartProblem> {
+    pub fn missing(&self) -> impl Iterator<Item = FlagProblem> {
         let needs = [
             ("gh-user", "gh-webhook-secret"),
             ("gh-app-id", "gh-webhook-secret"),
@@ -81,9 +81,7 @@ impl AtlantisFlags {
         ];
         let redis = self.is("locking-db-type", "redis").then_some(("locking-db-type=redis", "database-url"));
         let needs = needs.into_iter().filter(|(needed_by, _)| self.is_on(needed_by)).chain(redis);
-        needs
-            .filter(|(_, flag)| !self.is_on(flag))
-            .map(|(needed_by, flag)| StartProblem::MissingFlag { flag, needed_by })
+        needs.filter(|(_, flag)| !self.is_on(flag)).map(|(needed_by, flag)| FlagProblem::Missing { flag, needed_by })
     }
 }
 

@@ -120,7 +120,7 @@ fn the_token_file_is_read_again_when_it_changes() {
         .start();
     let pr = world.open(root(APP, "v2"));
     eventually("the old token is refused", || world.bot().log().contains("401"));
-    std::fs::write(world.path("token"), format!("{}\r\n", world.forge.token())).unwrap();
+    std::fs::write(world.path("token"), format!("\u{feff}{}\r\n", world.forge.token())).unwrap();
     assert_eq!(pr.planned().roots(), [APP]);
 }
 

@@ -46,7 +46,8 @@ impl TokenSource {
         match self {
             Self::Fixed(token) => Ok(token.clone()),
             Self::File(path) => match tokio::fs::read_to_string(path).await {
-                Ok(text) => Ok(text.trim().into()),
+                // Some editors on Windows start a file with a byte order mark.
+                Ok(text) => Ok(text.trim_start_matches('\u{feff}').trim().into()),
                 Err(error) => Err(Fault::outage(format!("cannot read the bot's token file: {error}"))),
             },
             Self::App(app) => app.generate_bearer_token().map(Into::into).map_err(Fault::outage),

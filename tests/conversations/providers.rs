@@ -7,11 +7,12 @@ use serde_json::Value;
 
 use crate::support::{
     APP, Backend, Builder, Certificate, Engine, Files, Web, World, file, on_both_engines, platform, required_env, root,
-    zipped,
+    symlink, zipped,
 };
 
 const NULL: &str = "registry.terraform.io/hashicorp/null";
-const RANDOM: &str = "registry.terraform.io/hashicorp/random";
+/// OpenTofu would rewrite a lock file that names HashiCorp's registry, and so run `init` each time.
+const RANDOM: &str = "example.com/acme/random";
 const ROOTS: usize = 4;
 
 fn roots(providers: &[(&str, &str)], lock_file: Option<&str>) -> Files {
@@ -63,11 +64,15 @@ fn a_locked_provider_from_an_unpacked_mirror_needs_no_init_and_is_not_started_fo
         fi
     "#;
     let code = r#"terraform {
-          required_providers { random = { source = "registry.terraform.io/hashicorp/random" } }
+          required_providers { random = { source = "example.com/acme/random" } }
         }
         resource "random_password" "it" { length = 20 }"#;
     on_both_engines(|engine| {
-        let world = World::builder().engine(engine).with_providers().before_the_engine(note).start();
+        let package = format!("{}/registry.terraform.io/hashicorp/random", required_env("PLANGATE_TEST_PROVIDERS"));
+        let unpacked =
+            symlink(&format!("mirror/{RANDOM}/3.7.2/{}", platform()), &format!("{package}/3.7.2/{}", platform()));
+        let builder = installing_from(r#"filesystem_mirror { path = "$WORLD/mirror" }"#, engine);
+        let world = builder.server_files(unpacked).before_the_engine(note).start();
         let pr = world.open(root(APP, "v2").and(file(format!("{APP}/random.tf"), code)));
         pr.planned();
         let lock_file = lock_file_for(RANDOM, "3.7.2", &stored_programs(&world)[0]);

@@ -148,17 +148,21 @@ impl Mirrors {
 }
 
 impl Mirror {
-    /// Fetches what the mirror lacks of the pull request's head, its base and the default branch.
-    pub async fn update(&self, remote: &Remote, pull: &PullRequest) -> Result<Tips, Fault> {
+    /// Asks the forge where the pull request's base and the default branch are, and fetches nothing.
+    pub async fn tips_for(&self, remote: &Remote, pull: &PullRequest) -> Result<Tips, Fault> {
         let [base, default_branch] = self.tips(remote, [&pull.base, &pull.default_branch]).await?;
+        Ok(Tips { base, default_branch })
+    }
+
+    /// Fetches what the mirror lacks of the pull request's head and of `tips`.
+    pub async fn update(&self, remote: &Remote, pull: &PullRequest, tips: &Tips) -> Result<(), Fault> {
         let mut wanted = vec![
             (&pull.head, head_ref(&pull.id)),
-            (&base, local_ref(&pull.base)),
-            (&default_branch, local_ref(&pull.default_branch)),
+            (&tips.base, local_ref(&pull.base)),
+            (&tips.default_branch, local_ref(&pull.default_branch)),
         ];
         wanted.dedup();
-        self.fetch(remote, wanted).await?;
-        Ok(Tips { base, default_branch })
+        self.fetch(remote, wanted).await
     }
 
     /// Asks the forge for the tips of `branches`, and fetches what the mirror lacks of them.

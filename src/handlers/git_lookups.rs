@@ -7,16 +7,16 @@ use crate::{
         records::{SubjectState, Unplannable},
     },
     fault::{Fault, split},
-    lookup::FetchedPull,
+    git::Tips,
 };
 
 impl Inbox {
-    /// `fetched` is the context's pull request, if that has just been fetched.
+    /// `tips` are those of the context's pull request, if the caller has just asked for them.
     pub(super) async fn look_up_in_git(
         &self,
         context: &EventContext<'_>,
         subject: &SubjectState,
-        fetched: Option<FetchedPull<'_>>,
+        tips: Option<Tips>,
     ) -> Result<Lookups, Fault> {
         let pull = context.pull;
         let purpose = context.search_purpose(subject, &self.config.current());
@@ -29,8 +29,8 @@ impl Inbox {
             return Ok(lookups);
         }
         let look_up = async {
-            let fetched = match fetched {
-                Some(fetched) => fetched,
+            let fetched = match tips {
+                Some(tips) => self.fetcher.fetch_at(pull, tips).await?,
                 None => self.fetcher.fetch(pull).await?,
             };
             let mut base = Some(fetched.base_tip().clone());

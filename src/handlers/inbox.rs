@@ -168,14 +168,14 @@ impl Inbox {
         let command = event.comment().and_then(|comment| Command::parse(&comment.body, &comment.by, &config.commands));
         let is_an_apply = matches!(command, Some(Ok(Command::Apply(..))));
         let reviews = async { if is_an_apply { pulls.reviews(&subject, &[]).await } else { Ok(None) } };
-        let fetched = async {
+        let tips = async {
             let seen = subject.header.last_seen.as_ref().filter(|seen| is_an_apply && subject.follows_the_base(seen));
             let Some(seen) = seen else { return Ok(None) };
-            Ok(tokio::time::timeout(MAX_WAIT_FOR_PREFETCH, self.fetcher.fetch(seen)).await.ok().and_then(Result::ok))
+            Ok(tokio::time::timeout(MAX_WAIT_FOR_PREFETCH, self.fetcher.tips(seen)).await.ok().and_then(Result::ok))
         };
-        let (mut pull, access, reviews, fetched) =
-            tokio::try_join!(pulls.current_after(event, &subject), access, reviews, Box::pin(fetched))?;
-        let fetched = fetched.filter(|_| subject.header.last_seen.as_ref() == Some(&pull));
+        let (mut pull, access, reviews, tips) =
+            tokio::try_join!(pulls.current_after(event, &subject), access, reviews, Box::pin(tips))?;
+        let tips = tips.filter(|_| subject.header.last_seen.as_ref() == Some(&pull));
         if subject.kind().plans_latest_default_branch()
             && EventContext::new(event, &pull, access, config).asks_for_plans()
         {
@@ -184,7 +184,7 @@ impl Inbox {
 
         let mut context = EventContext::new(event, &pull, access, config);
         let authz_script = self.authorizer.check(&mut context, &subject).await?;
-        let mut lookups = Box::pin(self.look_up_in_git(&context, &subject, fetched)).await?;
+        let mut lookups = Box::pin(self.look_up_in_git(&context, &subject, tips)).await?;
         if *subject.kind() == SubjectKind::PullRequest {
             lookups.pushers = store.pushers_of(&pull).await?;
         }

@@ -56,9 +56,19 @@ pub(super) struct TreeToCompare {
 
 impl TreeFetcher {
     pub async fn fetch<'a>(&'a self, pull: &'a PullRequest) -> Result<FetchedPull<'a>, Fault> {
+        self.fetch_at(pull, self.tips(pull).await?).await
+    }
+
+    pub async fn tips(&self, pull: &PullRequest) -> Result<Tips, Fault> {
+        let repo = &pull.id.repo;
+        self.mirrors.of(repo).await?.tips_for(&self.forges.of(repo)?.remote(repo).await?, pull).await
+    }
+
+    /// Like [`Self::fetch`], with `tips` that the caller has just asked for.
+    pub async fn fetch_at<'a>(&'a self, pull: &'a PullRequest, tips: Tips) -> Result<FetchedPull<'a>, Fault> {
         let repo = &pull.id.repo;
         let mirror = self.mirrors.of(repo).await?;
-        let tips = mirror.update(&self.forges.of(repo)?.remote(repo).await?, pull).await?;
+        mirror.update(&self.forges.of(repo)?.remote(repo).await?, pull, &tips).await?;
         Ok(FetchedPull { fetcher: self, pull, mirror, tips })
     }
 

@@ -2,9 +2,27 @@
 
 use insta::assert_snapshot;
 
-use crate::support::{APP, PROD, STAGE, Verdict, World, file, root};
+use crate::support::{APP, PROD, STAGE, Verdict, World, eventually, file, root};
 
 const UNAPPROVED: &str = "pending: A plan is still to be made or approved: see the comment";
+
+#[test]
+fn a_review_that_another_event_follows_at_once_counts_also_during_a_plan() {
+    let world = World::start();
+    let pr = world.open_approved(root(APP, "v2"));
+    pr.assert_success("approval");
+    let hold = world.hold_plans();
+    pr.comment("author", "/plan");
+    eventually("a plan runs", || world.has_held_a_plan());
+    pr.changes_requested_by("maintainer");
+    pr.retitle();
+    pr.says_meanwhile("author", "/help", "### Commands");
+    drop(hold);
+    pr.planned();
+    pr.assert_success("plan");
+    pr.wait_for_top("Changes are requested by `maintainer`");
+    assert!(pr.status("approval").unwrap().starts_with("pending"));
+}
 
 #[test]
 fn the_top_follows_a_change_through_its_environments() {

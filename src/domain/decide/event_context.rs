@@ -239,13 +239,14 @@ impl<'a> EventContext<'a> {
         };
         let header = &subject.header;
         // A push can make the forge dismiss approvals.
-        let may_have_changed = self.event.is_review()
-            || header.reviews_read_under.as_ref() != Some(&config.rules_digest)
+        let may_have_changed = header.reviews_read_under.as_ref() != Some(&config.rules_digest)
             || (!header.last_reviews.is_empty() && !subject.is_current_for(self.pull));
         !matches!(self.command(), None | Some(Command::Plan(_) | Command::Queue | Command::Version(_) | Command::Help))
             || subject.has_pending_auto_apply()
             || (self.pull.is_merged() && applies_on_merge())
-            || (may_have_changed && (self.event.is_review() || subject.awaits_reviews(config)))
+            || self.event.is_review()
+            || header.must_read_reviews
+            || (may_have_changed && subject.awaits_reviews(config))
     }
 }
 

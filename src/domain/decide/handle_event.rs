@@ -48,6 +48,7 @@ impl SubjectTx {
         }
         if let Some(facts) = lookups.read_review_facts() {
             self.record_review_facts(facts);
+            self.subject.header.must_read_reviews = false;
         }
         // What a person has done gets its result in a new comment, which notifies them.
         if *context.event != Event::Resync {
@@ -97,7 +98,7 @@ impl SubjectTx {
     /// Has the next event read the reviews, because `by` has changed theirs.
     pub fn leave_review_to_next_event(&mut self, by: &Login) {
         self.record_reviewers([by]);
-        self.subject.header.reviews_read_under = None;
+        self.subject.header.must_read_reviews = true;
         self.subject.header.apply_comment = None;
     }
 

@@ -93,6 +93,9 @@ pub struct Header {
     /// The digest of the rules under which the reviews were read, or `None` if they may have changed since.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reviews_read_under: Option<Digest>,
+    /// True if the event of a review has left the reading of the reviews to the next event.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub must_read_reviews: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

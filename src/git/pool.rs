@@ -6,6 +6,7 @@
 use std::{
     collections::{HashMap, VecDeque},
     fs,
+    ops::Range,
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
     time::{Duration, Instant},
@@ -24,8 +25,9 @@ use crate::{
 const MAX_IDLE_TIME: Duration = Duration::from_secs(24 * 3600);
 /// If the idle checkouts have more files than this, only the newest stays.
 const MAX_FILES: usize = 700_000;
-/// A smaller checkout is written while its apply waits for the forge anyway.
-const MIN_FILES_FOR_A_SPARE: usize = 1000;
+/// A smaller checkout is written while its apply waits for the forge anyway. The spare of a larger one would push the
+/// plans' checkout out of the pool.
+const FILES_FOR_A_SPARE: Range<usize> = 1000..MAX_FILES / 2;
 
 pub struct Pool {
     dir: PathBuf,
@@ -119,7 +121,7 @@ impl Pool {
             };
             idle.last_use == Reuse::Spare && record.repos.first().is_some_and(has_the_commit)
         };
-        record.files.count() >= MIN_FILES_FOR_A_SPARE && !lock(&self.idle).iter().any(is_its_spare)
+        FILES_FOR_A_SPARE.contains(&record.files.count()) && !lock(&self.idle).iter().any(is_its_spare)
     }
 
     /// Takes back the checkouts in a run's `folder`, without anything that the run has written. The caller removes any

@@ -5,9 +5,9 @@
 
 use std::{
     collections::HashMap,
-    fs::{self, File},
+    fs::{self, File, Permissions},
     io,
-    os::unix::fs::symlink,
+    os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
     time::{Duration, SystemTime},
@@ -20,6 +20,7 @@ use super::lock_file::LockedProvider;
 use crate::system::sync::lock;
 
 const MAX_UNUSED_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
+const MODE: u32 = 0o755;
 
 #[derive(Clone)]
 pub struct ProviderStore {
@@ -66,6 +67,10 @@ impl ProviderStore {
         for provider in locked.iter().filter(|provider| self.find(provider).is_none()) {
             let installed = provider.path_in(cache);
             if installed.is_symlink() {
+                // Every run can read the store, so a provider that is committed to a repository stays out of it.
+                if cache.parent().is_some_and(|run| installed.canonicalize().is_ok_and(|real| real.starts_with(run))) {
+                    continue;
+                }
                 // The engine has linked to an unpacked mirror. That is copied, because the store must never change.
                 let copy = tempfile::tempdir_in(&self.dir)?;
                 copy_folder(&installed, &copy.path().join("package"))?;
@@ -81,6 +86,7 @@ impl ProviderStore {
 
     /// Moves `package` into the store, and returns its path there. Returns `None` if the store has it already.
     fn add(&self, package: &Path) -> io::Result<Option<PathBuf>> {
+        make_usable(package)?;
         let stored = self.dir.join(hex::encode(package_hash(package)?));
         if fs::rename(package, &stored).is_err() {
             return Ok(None);
@@ -102,7 +108,7 @@ impl ProviderStore {
 
     /// Whether the package is there and whole. A damaged one is removed, so that the run downloads it again.
     fn has(&self, package: &Path) -> bool {
-        let Ok(stamps) = file_stamps(package) else { return false };
+        let Ok(stamps) = make_usable(package).and_then(|()| file_stamps(package)) else { return false };
         // Runs wait for each other here, so that a large package is read once.
         let mut verified = lock(&self.verified);
         if verified.get(package) == Some(&stamps) {
@@ -133,6 +139,17 @@ impl ProviderStore {
     }
 }
 
+/// The hash leaves out permissions, so whoever first brings a package must not decide that nobody can run it.
+fn make_usable(package: &Path) -> io::Result<()> {
+    for found in WalkDir::new(package) {
+        let found = found?;
+        if !found.path_is_symlink() && found.path().metadata()?.permissions().mode() & 0o7777 != MODE {
+            fs::set_permissions(found.path(), Permissions::from_mode(MODE))?;
+        }
+    }
+    Ok(())
+}
+
 fn file_stamps(package: &Path) -> io::Result<FileStamps> {
     let mut stamps = Vec::new();
     for found in WalkDir::new(package).sort_by_file_name() {
@@ -150,8 +167,10 @@ fn package_hash(package: &Path) -> io::Result<impl AsRef<[u8]> + use<>> {
     let mut listing = Vec::new();
     for file in WalkDir::new(package) {
         let file = file?;
-        if file.file_type().is_file() {
-            let name = file.path().strip_prefix(package).map_err(io::Error::other)?.display().to_string();
+        let name = file.path().strip_prefix(package).map_err(io::Error::other)?.display().to_string();
+        if name.contains('\n') {
+            return Err(io::Error::other("a file's name has a line break, and could pass for two files in the hash"));
+        } else if file.file_type().is_file() {
             listing.push((name, crate::artifacts::sha256(File::open(file.path())?)?));
         } else if !file.file_type().is_dir() {
             return Err(not_a_file(file.path()));
@@ -179,4 +198,36 @@ fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
 /// A package with a symlink could change without changing its hash, so the store takes none.
 fn not_a_file(path: &Path) -> io::Error {
     io::Error::other(format!("{} is neither a file nor a folder", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PROGRAM: &str = "terraform-provider-example";
+
+    /// Has a run install the package that `write` makes in `folder`, through a link, and returns the stored programs.
+    fn stored_from(folder: &str, write: impl Fn(&Path) -> io::Result<()>) -> Vec<fs::Metadata> {
+        let top = tempfile::tempdir().unwrap();
+        let top = top.path().canonicalize().unwrap();
+        let (store, cache, package) = (top.join("store"), top.join("run/providers"), top.join(folder));
+        [&store, &package].iter().try_for_each(fs::create_dir_all).and_then(|()| write(&package)).unwrap();
+        let provider = LockedProvider { source: "example.com/a/b".into(), version: "1.0.0".into(), hashes: Vec::new() };
+        provider.link_in(&cache, &package).unwrap();
+        _ = ProviderStore::new(store.clone()).store_new(&cache, &[provider]);
+        store.read_dir().unwrap().map(|stored| stored.unwrap().path().join(PROGRAM).metadata().unwrap()).collect()
+    }
+
+    #[test]
+    fn a_stored_package_can_be_run_whatever_its_permissions_were() {
+        let stored = stored_from("mirror", |package| fs::write(package.join(PROGRAM), "program"));
+        assert_eq!(stored.iter().map(|program| program.permissions().mode() & 0o777).collect::<Vec<_>>(), [MODE]);
+    }
+
+    #[test]
+    fn no_package_is_stored_that_is_a_repositorys_or_that_its_hash_does_not_pin() {
+        assert!(stored_from("run/repo/vendor", |package| fs::write(package.join(PROGRAM), "program")).is_empty());
+        assert!(stored_from("mirror", |package| symlink("/bin/true", package.join(PROGRAM))).is_empty());
+        assert!(stored_from("mirror", |package| fs::write(package.join("two\nlines"), "")).is_empty());
+    }
 }

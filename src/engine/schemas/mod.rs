@@ -35,6 +35,8 @@ use crate::{fault::Failure, system::child::ProcessGroup};
 /// With this variable the engine connects to providers that are running already.
 const REATTACH: &str = "TF_REATTACH_PROVIDERS";
 const RECORDING_TIMEOUT: Duration = Duration::from_secs(60);
+/// A provider that gives no schema without its variables must not delay every plan.
+const RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 impl Session<'_> {
     /// Writes the plan's JSON to `json`. Returns `false` if that is still to be done, with the real providers.
@@ -77,6 +79,14 @@ impl Session<'_> {
         if File::open(&recording).and_then(|file| file.set_modified(SystemTime::now())).is_ok() {
             return Ok(recording);
         }
+        let failed = package.with_extension("no-schema");
+        if failed
+            .metadata()
+            .and_then(|mark| mark.modified())
+            .is_ok_and(|at| at.elapsed().is_ok_and(|age| age < RETRY_AFTER))
+        {
+            return Err(io::Error::other("the last try has failed, and the next is a day after it"));
+        }
         // Every repository shares the recording, so the provider gets no variable and no folder of this run.
         let folder = tempfile::tempdir_in(&store.dir)?;
         let output = tempfile::NamedTempFile::new_in(&store.dir)?;
@@ -85,7 +95,8 @@ impl Session<'_> {
         command.stdin(Stdio::null()).stdout(output.reopen()?).stderr(Stdio::null());
         let sandbox = self.workdir.sandbox().clone().with_writable(folder.path().to_owned());
         let recorded = ProcessGroup::run(command, &sandbox);
-        if !tokio::time::timeout(RECORDING_TIMEOUT, recorded).await??.success() {
+        if !matches!(tokio::time::timeout(RECORDING_TIMEOUT, recorded).await, Ok(Ok(status)) if status.success()) {
+            File::create(failed)?;
             return Err(io::Error::other("the provider has not given its schema"));
         }
         output.persist(&recording)?;

@@ -300,14 +300,18 @@ fn missing_approvals(
     let sentences = [
         format!("The plan needs {} and has {has}.", approvals(needed, from)),
         not_counted(found, !merged, spelling),
-        format!("Ask {} to {}.", who_may_approve(from), how_to_approve(!merged, spelling)),
+        format!("Ask {} to {}.", who_may_approve(from, found), how_to_approve(!merged, spelling)),
         spelling.then_apply(),
     ];
     sentences.into_iter().filter(|sentence| !sentence.is_empty()).collect::<Vec<_>>().join(" ")
 }
 
-pub fn who_may_approve(from: &[Approver]) -> String {
-    if from.is_empty() { "a reviewer".to_owned() } else { code_series(from, "or") }
+/// Leaves out the people whose approval counts already.
+pub fn who_may_approve(from: &[Approver], found: &ApprovalCount) -> String {
+    let has_approved =
+        |approver: &Approver| matches!(approver, Approver::Person(login) if found.counted.contains(login));
+    let others: Vec<_> = from.iter().filter(|approver| !has_approved(approver)).collect();
+    if others.is_empty() { "a reviewer".to_owned() } else { code_series(&others, "or") }
 }
 
 pub fn how_to_approve(takes_reviews: bool, spelling: Spelling<'_>) -> String {

@@ -134,7 +134,7 @@ pub fn next_step(next: &Next, spelling: Spelling<'_>) -> String {
             }
             let who = match environments.len() {
                 2.. => format!("the reviewers of {}", code_series(environments, "and")),
-                _ => obstacles::who_may_approve(&approvals.from),
+                _ => obstacles::who_may_approve(&approvals.from, &approvals.count),
             };
             let ask =
                 format!("Ask {who} to read the plans and {}.", obstacles::how_to_approve(*takes_reviews, spelling));

@@ -54,6 +54,15 @@ fn prod_needs_its_own_approvers_and_dev_is_decided_separately() {
 }
 
 #[test]
+fn nobody_is_asked_to_approve_who_already_has() {
+    let rules = "{name: prod, dirs: [live/prod/**], approvals: 2, approvers: [maintainer, reviewer]}";
+    let world = World::builder().environments(&[rules]).start();
+    let pr = world.open_approved(root(PROD, "v2"));
+    pr.wait_for_top("Ask `maintainer` to read");
+    pr.says("author", "/apply").assert_contains("Ask `maintainer` to approve");
+}
+
+#[test]
 fn commands_reach_only_the_environment_that_they_name() {
     let world = World::start();
     let pr = world.open(root(APP, "v2").and(root(PROD, "v2")));

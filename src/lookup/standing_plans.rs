@@ -34,7 +34,7 @@ impl Freshness {
         }
         let mut plans = BTreeMap::new();
         for report in reports {
-            for (root, line) in self.store.report(report, None).await?.lines {
+            for (root, line) in self.store.findings(report, None).await?.lines {
                 if let RootLine::Planned(shown) = line
                     && standing.contains(&root)
                 {

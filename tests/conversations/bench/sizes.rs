@@ -21,39 +21,55 @@ const AUDIT_RECORD: &str = concat!(
     r#""protected":false,"approvals":1,"approvers":[],"approval_covers":"changes","apply":"comment","group":"dev"}}"#,
 );
 
+const TURNS: usize = 7;
+/// `RUN` stands for a run's id.
+const ROUTES: [&str; 7] = [
+    "/",
+    "/?root=r19",
+    "/roots/127.0.0.1/acme/infra?dir=live/dev/r0",
+    "/pulls/127.0.0.1/acme/infra/1",
+    "/runs/RUN",
+    "/audit",
+    "/audit?environment=prod",
+];
+
+struct Installation {
+    world: World,
+    run: i64,
+}
+
 #[test]
 #[ignore = "run scripts/bench"]
 fn ten_times_the_size() {
     // The number of roots varies separately, because a repository's index has to grow with it.
-    for (times, root_count) in [(1, 2000), (10, 2000), (10, 20_000)] {
-        let builder = World::builder().with(roots(root_count, "v1")).before_the_engine(NOISE);
-        let world = builder.flag("--web-basic-auth").env("PLANGATE_WEB_PASSWORD", "bench").start();
-        plan(&world, root("live/dev/r0", "first"));
-        world.crash_bot();
-        let (pulls, runs, megabytes) = (100 * times, 100_000 * times, 20 * times);
-        let run = fill(&world, pulls, runs);
-        let ((), first_start) = timed(|| world.restart_bot());
-
-        let (_, status) = plan(&world, file("live/dev/r0/noise", megabytes.to_string()));
-        assert!(status.starts_with("success"), "{status}");
-        let claim = percentile(50, (1..=7).map(|number| claim(&world, number)));
-        let routes = [
-            "/".to_owned(),
-            "/pulls/127.0.0.1/acme/infra/1".to_owned(),
-            format!("/runs/{run}"),
-            "/audit".to_owned(),
-            "/?root=r19".to_owned(),
-            "/roots/127.0.0.1/acme/infra?dir=live/dev/r0".to_owned(),
-            "/audit?environment=prod".to_owned(),
-        ];
-        let pages = routes.map(|route| format!("{:.1}", percentile(50, (0..21).map(|_| open(&world, &route)))));
-        println!("{pulls} open pull requests, {runs} past runs, {root_count} roots, {megabytes} MB of output:");
-        println!(
-            "  first start {first_start:.1} s, claim {claim:.1} ms, pages {} ms, peak memory {:.0} MB",
-            pages.join(" "),
-            world.bot().peak_megabytes()
-        );
+    let all = [(1, 2000), (10, 2000), (10, 20_000)].map(|(times, root_count)| install(times, root_count));
+    print_in_turns("claim", &all, |one, turn| claim(&one.world, turn));
+    for route in ROUTES {
+        print_in_turns(route, &all, |one, _| open(&one.world, &route.replace("RUN", &one.run.to_string())));
     }
+    println!("peak memory in MB: {:.0?}", all.each_ref().map(|one| one.world.bot().peak_megabytes()));
+}
+
+/// The installations take turns, so that whatever else the machine does slows all of them alike.
+fn print_in_turns(what: &str, all: &[Installation], measure: impl Fn(&Installation, usize) -> f64) {
+    let turns: Vec<Vec<_>> = (1..=TURNS).map(|turn| all.iter().map(|one| measure(one, turn)).collect()).collect();
+    let medians: Vec<_> = (0..all.len()).map(|index| percentile(50, turns.iter().map(|turn| turn[index]))).collect();
+    println!("{what} in ms: {medians:.1?}");
+}
+
+fn install(times: usize, root_count: usize) -> Installation {
+    let builder = World::builder().with(roots(root_count, "v1")).before_the_engine(NOISE);
+    let world = builder.flag("--web-basic-auth").env("PLANGATE_WEB_PASSWORD", "bench").start();
+    plan(&world, root("live/dev/r0", "first"));
+    world.crash_bot();
+    let (pulls, runs, megabytes) = (100 * times, 100_000 * times, 20 * times);
+    let run = fill(&world, pulls, runs);
+    let ((), first_start) = timed(|| world.restart_bot());
+    let (_, status) = plan(&world, file("live/dev/r0/noise", megabytes.to_string()));
+    assert!(status.starts_with("success"), "{status}");
+    println!("{pulls} open pull requests, {runs} past runs, {root_count} roots, {megabytes} MB of output:");
+    println!("  first start {first_start:.1} s");
+    Installation { world, run }
 }
 
 /// Fills the database with copies of the first pull request's records, and returns the id of its run.

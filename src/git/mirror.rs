@@ -298,7 +298,7 @@ impl Mirror {
         Ok(())
     }
 
-    /// Gets the objects of a usual push in one request. `git fetch` then finds that it has them all, and only sets the
+    /// Gets the objects of a usual push in one round trip. `git fetch` then finds that it has them all, and only sets the
     /// refs. It fetches whatever is still missing, so nothing depends on this.
     async fn download_small_pack(&self, remote: &Remote, wanted: &[(&Sha, String)]) -> Result<(), Fault> {
         let is_related = |name: &String| name.starts_with(TIPS) || wanted.iter().any(|(_, own)| own == name);

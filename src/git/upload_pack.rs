@@ -1,5 +1,5 @@
-//! Asking a forge where its branches are, and for a few new commits, in one request of git's protocol each. The `git`
-//! program would take two requests and a new connection. Whatever does not succeed here is left to that program.
+//! Asking a forge where its branches are, and for a few new commits, in one round trip of git's protocol each. The `git`
+//! program would take two and a new connection. Whatever does not succeed here is left to that program.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -33,7 +33,13 @@ pub async fn small_pack(client: &reqwest::Client, remote: &Remote, wanted: &[&Sh
     let wants = wanted.iter().map(|commit| format!("want {commit}"));
     let haves = known.iter().map(|commit| format!("have {commit}"));
     let arguments = wants.chain(haves).chain(["no-progress", "done"].map(str::to_owned));
-    let answer = request(client, remote, "fetch", arguments.collect()).await?;
+    // As git does, this takes objects only from a server that offers them in this format, but it asks both at once.
+    let offer = send(client.get(format!("{}/info/refs?service=git-upload-pack", remote.url)), remote);
+    let (offer, answer) = tokio::join!(offer, request(client, remote, "fetch", arguments.collect()));
+    let (offer, answer) = offer.zip(answer)?;
+    if !packets(&offer).any(|packet| packet.trim_ascii_end() == b"version 2") {
+        return None;
+    }
     let parts = packets(&answer).skip_while(|packet| *packet != b"packfile\n");
     let pack: Vec<_> = parts.filter_map(|packet| packet.strip_prefix(&[PACK_CHANNEL])).flatten().copied().collect();
     (!pack.is_empty()).then_some(pack)
@@ -42,11 +48,14 @@ pub async fn small_pack(client: &reqwest::Client, remote: &Remote, wanted: &[&Sh
 async fn request(client: &reqwest::Client, remote: &Remote, command: &str, arguments: Vec<String>) -> Option<Vec<u8>> {
     let packet = |line: String| format!("{:04x}{line}\n", LENGTH_DIGITS + line.len() + 1);
     let arguments: String = arguments.into_iter().map(packet).collect();
-    let request = client.post(format!("{}/git-upload-pack", remote.url)).timeout(DEADLINE);
+    let request = client.post(format!("{}/git-upload-pack", remote.url));
+    let request = request.header(CONTENT_TYPE, "application/x-git-upload-pack-request");
+    send(request.body(format!("{}0001{arguments}0000", packet(format!("command={command}")))), remote).await
+}
+
+async fn send(request: reqwest::RequestBuilder, remote: &Remote) -> Option<Vec<u8>> {
     let request = request.basic_auth(remote.login.user, Some(remote.login.token.expose_secret()));
-    let request =
-        request.header("git-protocol", "version=2").header(CONTENT_TYPE, "application/x-git-upload-pack-request");
-    let request = request.body(format!("{}0001{arguments}0000", packet(format!("command={command}"))));
+    let request = request.header("git-protocol", "version=2").timeout(DEADLINE);
     let mut response = request.send().await.ok()?.error_for_status().ok()?;
     let mut answer = Vec::new();
     while let Some(chunk) = response.chunk().await.ok()? {

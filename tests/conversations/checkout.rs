@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::{
-    APP, DATA, Files, Merge, PullRequest, World, atlantis_yaml, eventually, file, poll, root, symlink,
+    APP, DATA, Files, Merge, PullRequest, World, atlantis_yaml, eventually, file, large_file, poll, root, symlink,
 };
 
 const OPEN_RULES: &str = "repos: [{id: /.*/, allowed_overrides: [workflow], allow_custom_workflows: true}]";
@@ -159,17 +159,14 @@ fn a_large_repositorys_apply_gets_a_checkout_that_was_written_before_and_that_no
 }
 
 #[test]
-fn a_usual_push_is_fetched_in_one_request_and_a_large_one_by_git() {
-    let world = world_with(step("cp ../../../noise $WORLD/seen").and(file("noise", "")));
+fn git_asks_the_forge_again_only_for_a_large_push() {
+    let world = World::start();
     planned(&world, root(APP, "v2"));
-    let fetches_by_git = || world.forge.git_requests("/info/refs").len();
-    for (length, expected) in [(100, 0), (1 << 20, 1)] {
-        let before = fetches_by_git();
-        let mut random = fastrand::Rng::with_seed(1);
-        let noise: String = std::iter::repeat_with(|| random.alphanumeric()).take(length).collect();
-        planned(&world, root(APP, "v3").and(file("noise", &noise)));
-        assert!(world.read("seen") == noise);
-        assert_eq!(fetches_by_git() - before, expected);
+    let fetches = || world.forge.git_requests("/info/refs").len();
+    for (more, expected) in [(file("small.md", ""), 1), (large_file(), 2)] {
+        let before = fetches();
+        world.open(root(APP, "v3").and(more)).planned().assert_contains("v3");
+        assert_eq!(fetches() - before, expected);
     }
 }
 

@@ -81,6 +81,12 @@ pub fn submodule(path: &str, url: &str, commit: &str) -> Files {
     file(".gitmodules", format!("[submodule \"{path}\"]\n\tpath = {path}\n\turl = {url}\n")).and(gitlink(path, commit))
 }
 
+/// A file that makes a push too large for the server's own request, so that `git fetch` has to ask the forge.
+pub fn large_file() -> Files {
+    let mut random = fastrand::Rng::with_seed(1);
+    file("large.md", std::iter::repeat_with(|| random.alphanumeric()).take(1 << 20).collect::<String>())
+}
+
 pub fn no_file(path: &str) -> Files {
     Files(vec![(path.to_owned(), None)])
 }

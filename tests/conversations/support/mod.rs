@@ -30,7 +30,7 @@ pub use self::{
     engine::{Engine, on_both_engines},
     files::{
         APP, DATA, Files, PROD, STAGE, address_output, atlantis_yaml, call_of_shared_module, failure_in, file, gitlink,
-        no_file, no_root, reader_of, root, root_on_state_of, shared_module, submodule, symlink,
+        large_file, no_file, no_root, reader_of, root, root_on_state_of, shared_module, submodule, symlink,
     },
     forge::{Forge, Verdict},
     gitea::Gitea,

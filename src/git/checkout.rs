@@ -132,7 +132,8 @@ impl Checkout {
         Ok(checkout)
     }
 
-    /// Takes a whole checkout of one commit to `repo`, and looks only at the files in which the two commits differ.
+    /// Updates an unchanged checkout to the commit of `repo`. Only the files in which the two commits differ are written
+    /// and recorded again.
     async fn switch(&self, earlier: Arc<CheckoutRecord>, repo: &CheckoutRepo) -> Result<CheckoutRecord, Fault> {
         let repos = vec![repo.clone()];
         self.write_git_dir(repo, earlier.git_indexes.get(&repo.path).cloned()).await?;
@@ -229,6 +230,7 @@ impl Checkout {
 #[error("the cached LFS object {} is damaged, and will be fetched again", .0.display())]
 struct Damaged(PathBuf);
 
+/// Whether the checkout is one repository, with no submodule and no LFS file.
 fn has_only_plain_files(repos: &[CheckoutRepo]) -> bool {
     matches!(repos, [repo] if repo.contents.submodules.is_empty() && repo.contents.lfs_files.is_empty())
 }

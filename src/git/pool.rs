@@ -50,12 +50,12 @@ struct Idle {
 /// Which of the checkouts that other runs have worked in a run may get.
 #[derive(Clone, PartialEq)]
 pub enum Reuse {
-    /// Any but a spare one, which is kept for an apply.
+    /// The run may get any checkout but a spare one, which is kept for an apply.
     Any,
-    /// Those in which only this request's applies in this environment have worked, since the same gate has passed all of
-    /// them, or else a spare one.
+    /// The run may get a spare checkout, or one in which only this request's applies in this environment have worked,
+    /// since the same gate has passed all of them.
     AppliesOf(RequestId, Option<EnvName>),
-    /// Only a spare one, in which nothing has ever run. Whoever asks for this must run nothing there either.
+    /// The caller may get only a spare checkout, in which nothing has ever run, and must run nothing there either.
     Spare,
     Never,
 }

@@ -1,5 +1,5 @@
 //! Asking a forge where its branches are, and for a few new commits, in one round trip of git's protocol each. The `git`
-//! program would take two and a new connection. Whatever does not succeed here is left to that program.
+//! program would take two round trips and a new connection. Whatever does not succeed here is left to that program.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -12,7 +12,7 @@ use crate::domain::{
 };
 
 const DEADLINE: Duration = Duration::from_secs(10);
-/// A larger answer is dropped, because git would keep it as a pack, and its time is then not in the requests.
+/// A larger download is left to git, which streams it to disk. One round trip would save little of its time.
 const MAX_ANSWER_BYTES: usize = 256 << 10;
 /// A packet starts with its length, in four hexadecimal digits that count themselves too.
 const LENGTH_DIGITS: usize = 4;
@@ -33,7 +33,7 @@ pub async fn small_pack(client: &reqwest::Client, remote: &Remote, wanted: &[&Sh
     let wants = wanted.iter().map(|commit| format!("want {commit}"));
     let haves = known.iter().map(|commit| format!("have {commit}"));
     let arguments = wants.chain(haves).chain(["no-progress", "done"].map(str::to_owned));
-    // As git does, this takes objects only from a server that offers them in this format, but it asks both at once.
+    // Git asks for the forge's protocol version before it asks for a pack. Here both requests are sent at once.
     let offer = send(client.get(format!("{}/info/refs?service=git-upload-pack", remote.url)), remote);
     let (offer, answer) = tokio::join!(offer, request(client, remote, "fetch", arguments.collect()));
     let (offer, answer) = offer.zip(answer)?;

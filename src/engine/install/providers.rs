@@ -20,7 +20,7 @@ use super::lock_file::LockedProvider;
 use crate::system::sync::lock;
 
 const MAX_UNUSED_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
-const MODE: u32 = 0o755;
+const PACKAGE_PERMISSIONS: u32 = 0o755;
 
 #[derive(Clone)]
 pub struct ProviderStore {
@@ -86,7 +86,7 @@ impl ProviderStore {
 
     /// Moves `package` into the store, and returns its path there. Returns `None` if the store has it already.
     fn add(&self, package: &Path) -> io::Result<Option<PathBuf>> {
-        make_usable(package)?;
+        make_executable(package)?;
         let stored = self.dir.join(hex::encode(package_hash(package)?));
         if fs::rename(package, &stored).is_err() {
             return Ok(None);
@@ -108,7 +108,7 @@ impl ProviderStore {
 
     /// Whether the package is there and whole. A damaged one is removed, so that the run downloads it again.
     fn has(&self, package: &Path) -> bool {
-        let Ok(stamps) = make_usable(package).and_then(|()| file_stamps(package)) else { return false };
+        let Ok(stamps) = make_executable(package).and_then(|()| file_stamps(package)) else { return false };
         // Runs wait for each other here, so that a large package is read once.
         let mut verified = lock(&self.verified);
         if verified.get(package) == Some(&stamps) {
@@ -139,12 +139,13 @@ impl ProviderStore {
     }
 }
 
-/// The hash leaves out permissions, so whoever first brings a package must not decide that nobody can run it.
-fn make_usable(package: &Path) -> io::Result<()> {
+/// A package's hash ignores permissions. Without this, one stored copy that cannot be run would fail every root that
+/// locks that hash.
+fn make_executable(package: &Path) -> io::Result<()> {
     for found in WalkDir::new(package) {
         let found = found?;
-        if !found.path_is_symlink() && found.path().metadata()?.permissions().mode() & 0o7777 != MODE {
-            fs::set_permissions(found.path(), Permissions::from_mode(MODE))?;
+        if !found.path_is_symlink() && found.path().metadata()?.permissions().mode() & 0o7777 != PACKAGE_PERMISSIONS {
+            fs::set_permissions(found.path(), Permissions::from_mode(PACKAGE_PERMISSIONS))?;
         }
     }
     Ok(())
@@ -221,7 +222,10 @@ mod tests {
     #[test]
     fn a_stored_package_can_be_run_whatever_its_permissions_were() {
         let stored = stored_from("mirror", |package| fs::write(package.join(PROGRAM), "program"));
-        assert_eq!(stored.iter().map(|program| program.permissions().mode() & 0o777).collect::<Vec<_>>(), [MODE]);
+        assert_eq!(
+            stored.iter().map(|program| program.permissions().mode() & 0o777).collect::<Vec<_>>(),
+            [PACKAGE_PERMISSIONS]
+        );
     }
 
     #[test]

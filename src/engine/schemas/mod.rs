@@ -85,7 +85,7 @@ impl Session<'_> {
             .and_then(|mark| mark.modified())
             .is_ok_and(|at| at.elapsed().is_ok_and(|age| age < RETRY_AFTER))
         {
-            return Err(io::Error::other("the last try has failed, and the next is a day after it"));
+            return Err(io::Error::other("an earlier recording has failed, and is tried again after a day"));
         }
         // Every repository shares the recording, so the provider gets no variable and no folder of this run.
         let folder = tempfile::tempdir_in(&store.dir)?;

@@ -77,6 +77,11 @@ impl RepoPath {
         dir.is_top() || self.0.strip_prefix(dir.as_str()).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     }
 
+    /// Whether either path is the other or lies below it.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.is_within(other) || other.is_within(self)
+    }
+
     /// The relative path that leads from `dir` to this path.
     pub fn relative_to(&self, dir: &Self) -> String {
         let shared = self.segments().zip(dir.segments()).take_while(|(one, other)| one == other).count();

@@ -9,7 +9,7 @@ use super::{
 use crate::domain::{
     base::{InvalidName, Login},
     pull::AutomergeChoice,
-    terraform::{PlanArgs, StateEdit},
+    terraform::{PlanArgs, StateEdit, split_flag},
 };
 
 const MAX_LINE_BYTES: usize = 8192;
@@ -116,7 +116,7 @@ fn parse_flags<'a>(
     let mut rest = Vec::new();
     let mut words = words.iter().map(String::as_str);
     while let Some(word) = words.next() {
-        let (name, attached) = word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value)));
+        let (name, attached) = split_flag(word);
         let Some(flag) = command.flags().iter().find(|flag| flag.spellings().contains(&name)) else {
             // In Atlantis, `--verbose` adds the log to the comment. Our comment always has the output, so the flag is
             // dropped.
@@ -162,7 +162,7 @@ fn apply_options(words: &[&str]) -> Result<ApplyOptions, CommandError> {
     let (mut automerge, mut mode) = (None, None);
     let mut words = words.iter().copied().peekable();
     while let Some(word) = words.next() {
-        let (flag, attached) = word.split_once('=').map_or((word, None), |(flag, value)| (flag, Some(value)));
+        let (flag, attached) = split_flag(word);
         let repeats_a_mode = |_| CommandError::EmergencyIsNotStanding;
         match (flag, attached) {
             ("--auto-merge-disabled", None) if automerge.is_none() => automerge = Some(AutomergeChoice::Disabled),

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::domain::{
     base::Serial,
     records::{NotStarted, Staleness},
-    terraform::{EngineVersion, InputScope, NewPlan, PLAN_LIFETIME, Plan, Root, RootChange},
+    terraform::{EngineVersion, InputScope, NewPlan, Plan, Root, RootChange},
 };
 
 /// What is true now of everything that a plan depends on.
@@ -34,7 +34,7 @@ pub fn staleness(plan: &Plan, present: &FreshnessInputs<'_>) -> Option<Staleness
         (present.current_root.inputs != plan.inputs, Staleness::BaseChanged),
         (is_after_plan(present.state_written), Staleness::StateWritten),
         (is_after_plan(present.outputs_changed), Staleness::LayerChanged),
-        (present.now.duration_since(plan.made_at) >= PLAN_LIFETIME, Staleness::Expired),
+        (plan.is_expired_at(present.now), Staleness::Expired),
         (*present.engine != plan.engine, Staleness::OtherEngine),
         (present.workdir != plan.workdir, Staleness::OtherDataDir),
         (present.current_root.protected_alias != present.planned_root.protected_alias, Staleness::OtherEnvironment),
@@ -92,7 +92,7 @@ pub fn check_not_behind_base(in_head: Root, in_merge: &Root) -> Result<Root, Not
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::{base::Digest, samples};
+    use crate::domain::{base::Digest, samples, terraform::PLAN_LIFETIME};
 
     #[test]
     fn each_change_of_the_world_makes_a_plan_stale() {

@@ -7,8 +7,7 @@ use crate::domain::{
     base::Login,
     pull::{AutomergeChoice, Mergeability, PullRequest, PullState, ReviewFacts},
     records::{
-        Effect, Event, Hold, HoldState, Interest, Job, MergeRecord, Push, Reply, RequestEnd, RootEntry, RootSearch,
-        Withdrawal,
+        Event, Hold, HoldState, Interest, Job, MergeRecord, Push, Reply, RequestEnd, RootEntry, RootSearch, Withdrawal,
     },
     terraform::Unclaimed,
 };
@@ -91,7 +90,7 @@ impl SubjectTx {
         self.start_recheck_if_due();
         // The change may be the end of the pipeline that an automerge waits for.
         if *context.event == Event::Changed && self.subject.should_automerge(pull, &self.queue_tx.config) {
-            self.queue_tx.emit(Effect::Resync(pull.id.clone()));
+            self.request_resync();
         }
     }
 
@@ -190,8 +189,7 @@ impl SubjectTx {
     }
 
     fn release_holds(&mut self, pull: &PullRequest) {
-        let holds: Vec<Hold> =
-            self.queue_tx.queue.holds.values().filter(|hold| hold.holder == pull.id).cloned().collect();
+        let holds: Vec<Hold> = self.queue_tx.queue.holds_of(&pull.id).cloned().collect();
         let by = self.queue_tx.acting_login();
         holds.iter().for_each(|hold| self.queue_tx.release_hold(hold, by.as_ref()));
         if pull.state == PullState::Closed {

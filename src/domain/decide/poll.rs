@@ -9,7 +9,7 @@ use crate::domain::{
     base::{Branch, Repo, Sha},
     decide::SubjectTx,
     pull::{ListedPull, PullRequest, PullState},
-    records::{BranchPush, Effect},
+    records::BranchPush,
 };
 
 const INTERVAL: SignedDuration = SignedDuration::from_mins(1);
@@ -133,7 +133,7 @@ impl SubjectTx {
     pub fn read_reviews_again(&mut self) {
         if self.subject.awaits_reviews(&self.queue_tx.config) {
             self.subject.header.reviews_read_under = None;
-            self.queue_tx.emit(Effect::Resync(self.subject.id.clone()));
+            self.request_resync();
         }
     }
 
@@ -142,7 +142,7 @@ impl SubjectTx {
         if missed == Missed::OpeningAndMerge && self.subject.header.last_seen.is_none() {
             self.subject.header.last_seen = Some(PullRequest { state: PullState::Open, ..pull.clone() });
         }
-        self.queue_tx.emit(Effect::Resync(self.subject.id.clone()));
+        self.request_resync();
     }
 }
 

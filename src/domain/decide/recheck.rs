@@ -7,7 +7,7 @@ use super::{AffectedRoots, SubjectTx, rounds::RoundCause};
 use crate::domain::{
     base::{PlanId, Sha},
     pull::{PullRequest, ReviewFacts},
-    records::{Effect, Job, Queue, RootEntry, RootStatus, Run, StateWrite, SubjectState},
+    records::{Job, Queue, RootEntry, RootStatus, Run, StateWrite, SubjectState},
     rules::CheckoutStrategy,
     terraform::{PlanArgs, Root, RootChange, RootId, StateKey},
 };
@@ -177,7 +177,7 @@ impl SubjectTx {
     /// One recheck after a round's last plan is enough for all of its plans.
     pub(super) fn start_recheck_if_due(&mut self) {
         if is_recheck_due(&self.subject, &self.queue_tx.queue) {
-            self.queue_tx.emit(Effect::Resync(self.subject.id.clone()));
+            self.request_resync();
         }
     }
 }

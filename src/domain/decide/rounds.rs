@@ -9,7 +9,7 @@ use crate::domain::{
     records::{
         Effect, Job, Obstacle, OpenedComment, ReportHeading, RootLine, RootStatus, RunRequest, ShownPlan, Withdrawal,
     },
-    terraform::{PLAN_LIFETIME, PlanArgs, Root, RootId},
+    terraform::{PlanArgs, Root, RootId},
 };
 
 /// A comment's table of roots may take this many bytes. Further roots go into another comment.
@@ -141,8 +141,7 @@ impl SubjectTx {
         let current: BTreeSet<_> = staying.iter().filter_map(|entry| entry.plan_report).collect();
         for entry in leaving {
             // The comment of an expired plan may already be deleted from the database.
-            let is_recent =
-                entry.plan().is_some_and(|plan| self.queue_tx.now.duration_since(plan.made_at) < PLAN_LIFETIME);
+            let is_recent = entry.plan().is_some_and(|plan| !plan.is_expired_at(self.queue_tx.now));
             if let Some(round) = entry.plan_report.take().filter(|round| is_recent && current.contains(round)) {
                 if entry.plan().is_some_and(|plan| entry.first_shown(plan.id).is_some()) {
                     self.queue_tx.withdraw_shown_plan(round, &entry.root.id, why);

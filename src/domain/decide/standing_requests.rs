@@ -12,8 +12,8 @@ use crate::domain::{
     command::{ApplyMode, Permission, Selector},
     pull::{Access, PullRequest, ReviewFacts},
     records::{
-        AuditEvent, AutoApply, Effect, Obstacle, Reply, RequestEnd, RootEntry, RootStatus, Run, StandingRequest,
-        SubjectState, WhenReady, Withdrawal,
+        AuditEvent, AutoApply, Obstacle, Reply, RequestEnd, RootEntry, RootStatus, Run, StandingRequest, SubjectState,
+        WhenReady, Withdrawal,
     },
     rules::ApplyTrigger,
     terraform::{Root, RootId},
@@ -195,7 +195,7 @@ impl SubjectTx {
         }
         if obstacles.iter().all(Obstacle::is_worth_waiting_for) || obstacles.contains(&Obstacle::RequestExpired) {
             // What the root waits for may have ended since the worker looked, or be a reason to end the request.
-            self.queue_tx.emit(Effect::Resync(self.subject.id.clone()));
+            self.request_resync();
         } else if !obstacles.contains(&Obstacle::PullChanged)
             && let Some(entry) = self.subject.entries.get_mut(&run.root.id)
         {
@@ -303,13 +303,11 @@ impl SubjectTx {
             subject.header.last_seen.as_ref().is_some_and(|pull| subject.should_automerge(pull, &self.queue_tx.config));
         let awaits_the_gate = || {
             let under_way = self.roots_being_applied();
-            let is_waiting = |entry: &RootEntry| {
-                entry.auto_apply != AutoApply::No && entry.has_work() && !under_way.contains(&entry.root.id)
-            };
+            let is_waiting = |entry: &RootEntry| entry.has_pending_auto_apply() && !under_way.contains(&entry.root.id);
             subject.entries.values().any(is_waiting)
         };
         if should_automerge || (subject.has_pending_auto_apply() && awaits_the_gate()) {
-            self.queue_tx.emit(Effect::Resync(subject.id.clone()));
+            self.request_resync();
         }
     }
 }

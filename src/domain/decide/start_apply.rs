@@ -174,7 +174,7 @@ impl SubjectTx {
                     matches!(obstacle, Obstacle::PullChanged | Obstacle::Closed | Obstacle::OthersFirst(_))
                 };
                 if obstacles.iter().any(is_news) {
-                    self.queue_tx.emit(Effect::Resync(self.subject.id.clone()));
+                    self.request_resync();
                 }
                 self.note_refused_start(&claim.run, obstacles);
                 let waits = claim.run.request.mode == ApplyMode::WhenReady

@@ -8,7 +8,7 @@ use super::Gate;
 use crate::domain::{
     base::Stage,
     pull::{PullRequest, PullState, ReviewFacts, StatusState},
-    records::{Obstacle, Queue, RootEntry, RootSearch, RootStatus, Run, RunState, SubjectState, Wait},
+    records::{Obstacle, Queue, RootEntry, RootSearch, RootStatus, Run, SubjectState, Wait},
     rules::{ApplyTrigger, ServerConfig},
     terraform::{ChangeCounts, RootId},
 };
@@ -297,11 +297,7 @@ impl RootSubset<'_> {
 
     fn busy(&self, is_of_the_stage: fn(&Run) -> bool, working: Status) -> Option<Status> {
         let runs = || self.runs.iter().filter(|run| is_of_the_stage(run));
-        let wait = runs().find_map(|run| match &run.run_state {
-            RunState::Queued(wait) => wait.clone(),
-            _ => None,
-        });
-        match wait {
+        match runs().find_map(|run| run.wait().cloned()) {
             Some(wait) if runs().all(|run| run.lease().is_none()) => Some(Status::Waiting(wait)),
             _ => runs().next().map(|_| working),
         }

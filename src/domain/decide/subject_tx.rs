@@ -5,7 +5,7 @@ use crate::domain::{
     base::{Login, ReportId, RunId},
     command::{ApplyMode, Selector},
     pull::{PullRequest, ReviewFacts},
-    records::{Job, Reply, ReportHeading, RootEntry, RootLine, RootStatus, Run, RunRequest, SubjectState},
+    records::{Effect, Job, Reply, ReportHeading, RootEntry, RootLine, RootStatus, Run, RunRequest, SubjectState},
     rules::Rules,
     terraform::{Concurrency, Root, RootId},
 };
@@ -20,6 +20,11 @@ impl SubjectTx {
     pub(super) fn reply(&mut self, reply: Reply) {
         self.subject.header.apply_comment = None;
         self.queue_tx.open_report(&self.subject.id, ReportHeading::Reply(reply));
+    }
+
+    /// Has the subject read from the forge again, once this transaction is committed.
+    pub(super) fn request_resync(&mut self) {
+        self.queue_tx.emit(Effect::Resync(self.subject.id.clone()));
     }
 
     pub(super) fn rules(&self, root: &Root) -> Rules {

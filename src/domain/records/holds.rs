@@ -72,6 +72,10 @@ impl Queue {
         self.holds.values().any(|hold| hold.holder.repo == *repo)
     }
 
+    pub fn holds_of<'a>(&'a self, holder: &'a SubjectId) -> impl Iterator<Item = &'a Hold> {
+        self.holds.values().filter(move |hold| hold.holder == *holder)
+    }
+
     /// Another subject that has applied to the root's state and still holds it.
     pub fn other_holder(&self, own: &SubjectId, root: &Root) -> Option<SubjectRef> {
         let hold = self

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::{AutoApply, SubjectKind, SubjectState};
+use super::{SubjectKind, SubjectState};
 use crate::domain::{
     base::{Branch, Repo, Sha},
     pull::PullRequest,
@@ -86,7 +86,7 @@ impl SubjectState {
             interests.insert(Interest::in_head(pull));
             interests.extend(self.matched_states().into_iter().map(Interest::State));
         }
-        for entry in self.entries.values().filter(|entry| entry.auto_apply != AutoApply::No && entry.has_work()) {
+        for entry in self.entries.values().filter(|entry| entry.has_pending_auto_apply()) {
             interests.insert(Interest::in_debts(&self.id.repo));
             interests
                 .extend(entry.standing_request().filter(|request| request.awaits_the_forge).map(|_| Interest::Minute));

@@ -179,9 +179,7 @@ impl InventoryEntry {
                 Some(change.position) <= position || (change.pull.is_some() && change.pull == seen.merged_pull)
             };
             let is_changed_again = |debt: &Debt| {
-                debt.files
-                    .iter()
-                    .any(|path| seen.unmerged_inputs.iter().any(|other| path.is_within(other) || other.is_within(path)))
+                debt.files.iter().any(|path| seen.unmerged_inputs.iter().any(|other| path.overlaps(other)))
             };
             let paid = self.debts.extract_if(.., |debt| is_applied(debt) && !is_changed_again(debt));
             self.paid.extend(paid.map(|debt| debt.change.position));

@@ -284,6 +284,11 @@ impl Run {
         !matches!(self.run_state, RunState::Queued(Some(_)) | RunState::Postponed { .. })
     }
 
+    /// What the run waits for, as its comment last said.
+    pub fn wait(&self) -> Option<&Wait> {
+        if let RunState::Queued(wait) = &self.run_state { wait.as_ref() } else { None }
+    }
+
     pub fn is_emergency(&self) -> bool {
         self.request.mode.emergency().is_some()
     }
@@ -354,7 +359,7 @@ impl Queue {
     /// The rules of the pauses, holds, unclaimed files and later environments that a command on this pull request could
     /// pass.
     pub fn rules_guarding(&self, subject: &SubjectState, config: &ServerConfig) -> Vec<Rules> {
-        let holds = self.holds.values().filter(|hold| hold.holder == subject.id).map(|hold| hold.rules(config));
+        let holds = self.holds_of(&subject.id).map(|hold| hold.rules(config));
         let files = subject.blocking_files().into_iter().map(|file| config.rules_of_file(&subject.id.repo, &file));
         let later = subject.entries.values().flat_map(|entry| config.rules_after(&subject.id.repo, &entry.root));
         holds
@@ -366,10 +371,7 @@ impl Queue {
 
     /// The other repositories whose subjects the picked runs wait for.
     pub fn repos_waited_for(&self, is_picked: impl Fn(&Run) -> bool) -> BTreeSet<&Repo> {
-        let waits = self.runs.values().filter(|run| is_picked(run)).filter_map(|run| match &run.run_state {
-            RunState::Queued(wait) => wait.as_ref(),
-            _ => None,
-        });
+        let waits = self.runs.values().filter(|run| is_picked(run)).filter_map(Run::wait);
         waits.filter_map(|wait| wait.other_subject()?.repo.as_ref()).collect()
     }
 

@@ -259,6 +259,11 @@ impl RootEntry {
         !self.is_done() && self.plan().is_none_or(Plan::has_changes)
     }
 
+    /// Whether plangate is still to ask for this root's apply by itself.
+    pub fn has_pending_auto_apply(&self) -> bool {
+        self.auto_apply != AutoApply::No && self.has_work()
+    }
+
     /// Whether nothing is left to apply.
     pub fn is_done(&self) -> bool {
         matches!(self.status, RootStatus::Applied | RootStatus::Skipped | RootStatus::Moved | RootStatus::Unused)

@@ -63,7 +63,7 @@ impl StandingRequest {
 
     /// A plan that had expired before the request is made again at its apply, as it is for `/apply`.
     pub fn has_expired(&self, plan: Option<&Plan>, now: Timestamp) -> bool {
-        let is_expired_at = |at: Timestamp| plan.is_some_and(|plan| at.duration_since(plan.made_at) >= PLAN_LIFETIME);
+        let is_expired_at = |at: Timestamp| plan.is_some_and(|plan| plan.is_expired_at(at));
         now.duration_since(self.at) >= PLAN_LIFETIME || (is_expired_at(now) && !is_expired_at(self.at))
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{AutoApply, Hold, PlanComparison, Push, RootEntry, RootStatus, Run, SubjectKind, WhenReady};
+use super::{Hold, PlanComparison, Push, RootEntry, RootStatus, Run, SubjectKind, WhenReady};
 use crate::domain::{
     base::{CommentId, Digest, Login, PlanId, RepoPath, ReportId, Sha, SharedMap, SubjectId},
     pull::{AutomergeChoice, MergeMethod, PullRequest, PullState, Review, ReviewFacts, Thread},
@@ -245,7 +245,7 @@ impl SubjectState {
     }
 
     pub fn has_pending_auto_apply(&self) -> bool {
-        self.entries.values().any(|entry| entry.auto_apply != AutoApply::No && entry.has_work())
+        self.entries.values().any(RootEntry::has_pending_auto_apply)
     }
 
     /// Whether a review could change anything: a plan that is still to be applied has been shown, and may need one.

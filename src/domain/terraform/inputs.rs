@@ -63,7 +63,7 @@ impl InputScope {
     /// Whether `path` can be an input. For a submodule, this asks about everything in it.
     pub fn may_include(&self, path: &RepoPath) -> bool {
         let Self::Known { paths, .. } = self else { return true };
-        paths.iter().any(|own| path.is_within(own) || own.is_within(path))
+        paths.iter().any(|own| path.overlaps(own))
     }
 }
 

@@ -122,6 +122,10 @@ impl Plan {
         }
     }
 
+    pub fn is_expired_at(&self, at: Timestamp) -> bool {
+        at.duration_since(self.made_at) >= PLAN_LIFETIME
+    }
+
     pub fn changes_outputs(&self) -> bool {
         self.counts().count(Action::Output) > 0
     }

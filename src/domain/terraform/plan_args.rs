@@ -56,6 +56,11 @@ pub fn allowed_flags() -> impl Iterator<Item = &'static str> {
     ALLOWED.iter().map(|(flag, _)| *flag)
 }
 
+/// Splits `-flag=value` into the flag and its value. A word without `=` has no value.
+pub fn split_flag(word: &str) -> (&str, Option<&str>) {
+    word.split_once('=').map_or((word, None), |(flag, value)| (flag, Some(value)))
+}
+
 impl ValueKind {
     fn of(flag: &str) -> Option<Self> {
         ALLOWED.iter().find(|(allowed, _)| *allowed == flag).map(|(_, kind)| *kind)
@@ -86,7 +91,7 @@ impl PlanArgs {
         let mut given = given.iter().map(String::as_str);
         while let Some(word) = given.next() {
             let word = word.strip_prefix('-').filter(|rest| rest.starts_with('-')).unwrap_or(word);
-            let (flag, attached) = word.split_once('=').map_or((word, None), |(flag, value)| (flag, Some(value)));
+            let (flag, attached) = split_flag(word);
             let kind = ValueKind::of(flag).ok_or_else(|| ArgError::NotAllowed(flag.to_owned()))?;
             let value = match kind {
                 ValueKind::Nothing | ValueKind::Boolean => attached,

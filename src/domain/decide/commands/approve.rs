@@ -4,7 +4,7 @@ use crate::domain::{
     command::Selector,
     decide::{SubjectTx, gate::ids_that_must_be_named},
     pull::{PullRequest, Review, ReviewFacts, Verdict},
-    records::{Comment, CommentApproval, Effect, Reply, RootEntry},
+    records::{Comment, CommentApproval, Reply, RootEntry},
     rules::ApplyTrigger,
 };
 
@@ -54,7 +54,7 @@ impl SubjectTx {
         self.record_review_facts(&review_facts);
         let starts_by_itself = self.subject.has_pending_auto_apply();
         if starts_by_itself {
-            self.queue_tx.emit(Effect::Resync(pull.id.clone()));
+            self.request_resync();
         }
         let by = comment.by.clone();
         self.reply(Reply::Approved { by, lacking, starts_by_itself, awaits_the_merge, must_be_named });

@@ -18,8 +18,7 @@ impl SubjectTx {
                 _ => RootLine::Running,
             },
         };
-        let holds =
-            queue.holds.values().filter(|hold| hold.holder == *subject_id).map(|hold| hold.root.clone()).collect();
+        let holds = queue.holds_of(subject_id).map(|hold| hold.root.clone()).collect();
         let paused = self.pauses().into_iter().map(|pause| pause.group).collect();
         Reply::Queue {
             runs: queue.runs_of(subject_id).filter(|run| !run.is_check()).map(activity).collect(),

@@ -15,11 +15,10 @@ impl SubjectTx {
         let subject_id = self.subject.id.clone();
         let roots: BTreeSet<RootId> = self.selected(asked).into_iter().map(|entry| entry.root.id.clone()).collect();
         let is_named = |hold: &&Hold| {
-            hold.holder == subject_id
-                && hold.hold_state == HoldState::Applied
+            hold.hold_state == HoldState::Applied
                 && asked.matches(&hold.root, hold.rules(&self.queue_tx.config).environment())
         };
-        let holds: Vec<Hold> = self.queue_tx.queue.holds.values().filter(is_named).cloned().collect();
+        let holds: Vec<Hold> = self.queue_tx.queue.holds_of(&subject_id).filter(is_named).cloned().collect();
         if roots.is_empty() && holds.is_empty() && !asked.is_everything() {
             return Err(self.no_such_root(asked));
         }

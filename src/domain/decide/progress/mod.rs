@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::Gate;
 use crate::domain::{
     base::{Approver, EnvName, Login},
-    records::{ApprovalCount, Queue, RootEntry, RootStatus, Run, RunState, SubjectState, Wait},
+    records::{ApprovalCount, Queue, RootEntry, RootStatus, Run, SubjectState, Wait},
     rules::{ClosedPeriod, PromotionOrder, Rules, ServerConfig},
 };
 
@@ -150,7 +150,7 @@ impl<'a> RootProgress<'a> {
             from: rules.approvers().to_vec(),
             count: gate.count_approvals(entry, &gate.with_approved_files(entry, plan), &rules),
         });
-        let wait = run.and_then(|run| if let RunState::Queued(wait) = &run.run_state { wait.as_ref() } else { None });
+        let wait = run.and_then(Run::wait);
         Self { entry, rules, phase, approvals: approvals.filter(|approvals| approvals.needed > 0), wait }
     }
 }

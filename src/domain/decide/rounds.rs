@@ -98,9 +98,6 @@ impl SubjectTx {
             entry.root = root.clone();
             entry.status = status;
             entry.checks.clear();
-            if let RootStatus::Planning(run) = entry.status {
-                entry.last_run = Some(run);
-            }
             entry.plan_report = Some(report);
 
             if let Some(earlier) = kept {

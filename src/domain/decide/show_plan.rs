@@ -181,11 +181,9 @@ impl SubjectTx {
     }
 
     pub(super) fn record_plan(&mut self, made: &NewPlan) {
-        let pull = self.subject.id.clone();
-        let plan = Box::new(made.plan.clone());
         self.queue_tx.emit(Effect::RecordPlan {
-            subject: pull,
-            plan,
+            subject: self.subject.id.clone(),
+            plan: Box::new(made.plan.clone()),
             changes: made.changes.clone(),
             outline: made.outline.clone(),
         });
@@ -195,28 +193,21 @@ impl SubjectTx {
     }
 
     fn next_step(&self, entry: &RootEntry, plan: &Plan, extra_approvals: usize) -> NextStep {
-        let rules = entry.rules(&self.queue_tx.config, &self.subject.id.repo);
-        let no_reviews = ReviewFacts::default();
-        match self
-            .subject
-            .header
-            .last_seen
-            .as_ref()
-            .map(|pull| (pull, self.gate(pull, &no_reviews).obstacle_despite_approval(entry, plan)))
-        {
-            _ if !plan.has_changes() => NextStep::Nothing,
-            Some((_, Some(obstacle))) => NextStep::Blocked(obstacle),
-            _ if entry.standing_request().is_some() => NextStep::WhenReady,
-            seen => {
-                let awaits_the_merge = seen.is_none_or(|(pull, _)| !pull.is_merged());
-                let trigger = if awaits_the_merge { rules.trigger() } else { ApplyTrigger::Comment };
-                NextStep::Apply {
-                    approvals: rules.approvals + extra_approvals,
-                    from: rules.approvers().to_vec(),
-                    trigger,
-                }
-            }
+        if !plan.has_changes() {
+            return NextStep::Nothing;
         }
+        let pull = self.subject.header.last_seen.as_ref();
+        let no_reviews = ReviewFacts::default();
+        let obstacle = pull.and_then(|pull| self.gate(pull, &no_reviews).obstacle_despite_approval(entry, plan));
+        if let Some(obstacle) = obstacle {
+            return NextStep::Blocked(obstacle);
+        }
+        if entry.standing_request().is_some() {
+            return NextStep::WhenReady;
+        }
+        let rules = entry.rules(&self.queue_tx.config, &self.subject.id.repo);
+        let trigger = if pull.is_some_and(|pull| pull.is_merged()) { ApplyTrigger::Comment } else { rules.trigger() };
+        NextStep::Apply { approvals: rules.approvals + extra_approvals, from: rules.approvers().to_vec(), trigger }
     }
 
     /// Forgets the root's results for the job's target, and queues the job if the root has checks of that target.

@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{AppliedCode, Debt, DebtStatus, InventoryEntry, LastApply};
+use super::{AppliedCode, ApplyResult, Debt, DebtStatus, InventoryEntry, LastApply};
 use crate::domain::{
     base::{BranchPosition, Repo, RepoPath, RunId, Sha},
-    records::ApplyResult,
     terraform::{KnownState, RootId, RulesRoot},
 };
 

@@ -50,10 +50,10 @@ pub struct RunRecord {
 
 impl RunRecord {
     pub fn of(run: &Run) -> Self {
-        let RunRequest { subject: pull, head, by, at, .. } = run.request.clone();
+        let RunRequest { subject, head, by, at, .. } = run.request.clone();
         Self {
             id: run.id,
-            subject: pull,
+            subject,
             report: run.report,
             root: run.root.id.clone(),
             kind: (&run.job).into(),

@@ -38,8 +38,7 @@ pub struct RootEntry {
     #[serde(default)]
     pub has_gained_inputs: bool,
     /// The code of the last apply that passed the gate, but that the engine refused before it changed anything.
-    #[serde(default)]
-    #[serde(rename = "refused")]
+    #[serde(default, rename = "refused")]
     pub rejected_by_engine: Option<Source>,
     #[serde(rename = "on_merge")]
     pub auto_apply: AutoApply,

@@ -5,11 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Hold, PlanComparison, Push, RootEntry, RootStatus, Run, SubjectKind, WhenReady};
+use super::{Event, Hold, PlanComparison, Push, RootEntry, RootStatus, Run, SubjectKind, WhenReady};
 use crate::domain::{
     base::{CommentId, Digest, Login, PlanId, RepoPath, ReportId, Sha, SharedMap, SubjectId},
     pull::{AutomergeChoice, MergeMethod, PullRequest, PullState, Review, ReviewFacts, Thread},
-    records::Event,
     rules::{ServerConfig, Waiver},
     terraform::{
         ChangesDigest, MergedChange, PLAN_LIFETIME, Plan, Preferences, Resolution, RootCondition, RootId, StateKey,

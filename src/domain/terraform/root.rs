@@ -117,8 +117,7 @@ pub struct Root {
     pub inputs: Digest,
     #[serde(default)]
     pub input_scope: InputScope,
-    #[serde(default)]
-    #[serde(rename = "presence")]
+    #[serde(default, rename = "presence")]
     pub condition: RootCondition,
     #[serde(rename = "fate")]
     pub change: RootChange,

@@ -7,6 +7,7 @@ use crate::domain::{
     decide::SubjectTx,
     pull::PullRequest,
     records::{AuditEvent, Reply, RootEntry, RootStatus, SkipReach, Withdrawal},
+    rules::Rules,
     terraform::{Resolution, Root, RootChange, RootId},
 };
 
@@ -21,7 +22,9 @@ impl SubjectTx {
         let roots: Vec<Root> = selected.into_iter().filter(is_skippable).map(|entry| entry.root.clone()).collect();
         let of_files = files.iter().map(|file| self.queue_tx.config.rules_of_file(&pull.id.repo, file));
         commenter.require_approver(roots.iter().map(|root| self.rules(root)).chain(of_files))?;
-        self.require_later_approver(pull, commenter, &roots)?;
+        let later: Vec<_> =
+            roots.iter().flat_map(|root| self.queue_tx.config.rules_after(&pull.id.repo, root)).collect();
+        require_later_approver(pull, commenter, &later)?;
         files.iter().for_each(|file| self.skip_file(pull, file, commenter.login));
         for root in &roots {
             self.queue_tx.withdraw(&pull.id, &Withdrawal::Skipped, |run| run.root.id == root.id);
@@ -37,10 +40,9 @@ impl SubjectTx {
         }
         self.plan_deferred();
         self.forget_fulfilled_requests();
-        let later = roots.iter().flat_map(|root| self.queue_tx.config.rules_after(&pull.id.repo, root));
         let reach = SkipReach {
             is_merged: pull.is_merged(),
-            later: later.filter_map(|rules| rules.environment().cloned()).collect(),
+            later: later.iter().filter_map(|rules| rules.environment().cloned()).collect(),
             covers_pushes: roots.iter().any(|root| root.change == RootChange::Named),
         };
         Ok(Reply::Skipped {
@@ -49,24 +51,6 @@ impl SubjectTx {
             files,
             awaited: self.subject.blocking_files(),
         })
-    }
-
-    /// A skip lets the change into the environments that come after the root's, so it takes one of their approvers.
-    fn require_later_approver(
-        &self,
-        pull: &PullRequest,
-        commenter: &Commenter<'_>,
-        roots: &[Root],
-    ) -> Result<(), Reply> {
-        let later: Vec<_> =
-            roots.iter().flat_map(|root| self.queue_tx.config.rules_after(&pull.id.repo, root)).collect();
-        match later.first() {
-            Some(rules) if *commenter.login == pull.author => Err(Reply::AuthorMayNotSkip {
-                later: rules.environment().cloned(),
-                approvers: rules.approvers().to_vec(),
-            }),
-            _ => commenter.require_approver(later),
-        }
     }
 
     /// `-d` names a file by its path or a glob, or by a folder above it if that folder is not a root's directory.
@@ -82,5 +66,15 @@ impl SubjectTx {
         let rules = self.queue_tx.config.rules_of_file(&pull.id.repo, file);
         let event = AuditEvent::Skipped { commit: pull.head.clone(), pushes_up_to: None };
         self.queue_tx.audit_under(&rules, &pull.id, Some(&RootId::at(file.clone())), Some(by), event);
+    }
+}
+
+/// A skip lets the change into the `later` environments, so it takes one of their approvers.
+fn require_later_approver(pull: &PullRequest, commenter: &Commenter<'_>, later: &[Rules]) -> Result<(), Reply> {
+    match later.first() {
+        Some(rules) if *commenter.login == pull.author => {
+            Err(Reply::AuthorMayNotSkip { later: rules.environment().cloned(), approvers: rules.approvers().to_vec() })
+        }
+        _ => commenter.require_approver(later.iter().cloned()),
     }
 }

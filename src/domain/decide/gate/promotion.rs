@@ -26,11 +26,11 @@ impl<'a> Gate<'a> {
     }
 
     pub(super) fn promotion_obstacle(&self, entry: &RootEntry) -> Option<Obstacle> {
-        if self.rules(entry).after().is_empty() {
+        let rules = self.rules(entry);
+        if rules.after().is_empty() {
             return None;
         }
         let Some(carried) = self.carried?.get(&entry.root.id)? else { return Some(Obstacle::DebtsUnknown) };
-        let rules = self.rules(entry);
         let first: BTreeSet<_> = self.prerequisites(entry).into_iter().collect();
         // A root that this one waits for anyway ends its debts when it is applied, and the start asks again.
         let earlier =

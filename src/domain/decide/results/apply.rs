@@ -55,8 +55,9 @@ impl SubjectTx {
             (ApplyEnding::Failed, _) => (RootStatus::ApplyFailed, RootLine::ApplyFailed { text, rescued }),
             (ApplyEnding::Interrupted, _) => (RootStatus::Interrupted(run.id), RootLine::Interrupted { text, rescued }),
         };
+        let succeeded = ending == ApplyEnding::Succeeded;
         self.end_apply_run(run, plan, ending);
-        self.record_state_write(run, plan, plan.changes_outputs() || ending != ApplyEnding::Succeeded);
+        self.record_state_write(run, plan, plan.changes_outputs() || !succeeded);
         self.pause_if_in_doubt(run, outcome);
         let result = match ending {
             ApplyEnding::Succeeded => ApplyResult::Succeeded,
@@ -72,20 +73,17 @@ impl SubjectTx {
             self.set_status(&run.root.id, status);
         }
         self.queue_tx.write_line(run.report, &run.root.id, line);
-        self.queue_notifications(run, ending == ApplyEnding::Succeeded);
+        self.queue_notifications(run, succeeded);
         let changes_outputs = plan.changes_outputs() || run.root.changed_outputs().is_some();
         if changes_outputs {
             self.defer_roots_above(&run.root.id);
         }
-        if ending == ApplyEnding::Succeeded {
+        if succeeded {
             self.expect_follow_ups(&run.root.id, changes_outputs);
         }
         self.look_for_late_readers(&run.root, plan.id);
         self.recheck_gained_inputs(&run.root.id, plan.id);
-        self.continue_after_apply(
-            run,
-            if ending == ApplyEnding::Succeeded { AttemptResult::Done } else { AttemptResult::Failed },
-        );
+        self.continue_after_apply(run, if succeeded { AttemptResult::Done } else { AttemptResult::Failed });
     }
 
     /// Whether the root's entry is still about this apply. A push or a new plan may have replaced it.

@@ -36,7 +36,6 @@ mod results;
 mod rounds;
 mod schedule;
 mod search;
-mod shares;
 mod show_plan;
 mod standing_plans;
 mod standing_requests;
@@ -44,6 +43,7 @@ mod start_apply;
 mod state_findings;
 mod statuses;
 mod subject_tx;
+mod task_limits;
 
 pub use self::{
     approval::*,
@@ -64,10 +64,10 @@ pub use self::{
     results::*,
     schedule::*,
     search::*,
-    shares::*,
     standing_plans::*,
     start_apply::*,
     state_findings::*,
     statuses::*,
     subject_tx::*,
+    task_limits::*,
 };

@@ -20,10 +20,10 @@ const MAX_ROOTS_IN_SHARED_COMMENT: usize = 100;
 /// The gate's answer for one root.
 pub(super) struct GateDecision {
     pub root: Root,
-    pub verdict: Verdict,
+    pub verdict: GateVerdict,
 }
 
-pub(super) enum Verdict {
+pub(super) enum GateVerdict {
     /// The plan has the files that its apply is to run in.
     Passed(Box<Plan>),
     Refused(Vec<Obstacle>),
@@ -56,9 +56,9 @@ impl SubjectTx {
                 if self.subject.kind().has_standing_requests()
                     && obstacles.iter().all(Obstacle::is_worth_waiting_for) =>
             {
-                Verdict::NotYet(obstacles)
+                GateVerdict::NotYet(obstacles)
             }
-            _ => Verdict::Refused(obstacles),
+            _ => GateVerdict::Refused(obstacles),
         };
         while let Some(next) = remaining
             .iter()
@@ -68,7 +68,7 @@ impl SubjectTx {
             queued.insert(&entry.root.id);
             let plan = entry.plan().map(|plan| Box::new(gate.with_approved_files(entry, plan).into_owned()));
             decisions
-                .extend(plan.map(|plan| GateDecision { root: entry.root.clone(), verdict: Verdict::Passed(plan) }));
+                .extend(plan.map(|plan| GateDecision { root: entry.root.clone(), verdict: GateVerdict::Passed(plan) }));
         }
         for (entry, mut obstacles, first) in remaining {
             let first: Vec<_> = first.into_iter().filter(|root| !queued.contains(root)).cloned().collect();
@@ -96,15 +96,15 @@ impl SubjectTx {
         let reports = self.reports_of_applies(&request, &decisions);
         for (GateDecision { root, verdict }, report) in decisions.into_iter().zip(reports) {
             let event = match verdict {
-                Verdict::Passed(plan) => AuditEvent::ApplyRequested {
+                GateVerdict::Passed(plan) => AuditEvent::ApplyRequested {
                     plan: (&*plan).into(),
                     run: self.enqueue(&request, report, root.clone(), Job::Apply(plan)),
                 },
-                Verdict::Refused(obstacles) => {
+                GateVerdict::Refused(obstacles) => {
                     self.queue_tx.write_line(report, &root.id, RootLine::Refused(obstacles.clone()));
                     AuditEvent::refused(&obstacles)
                 }
-                Verdict::NotYet(obstacles) => {
+                GateVerdict::NotYet(obstacles) => {
                     self.queue_tx.write_line(report, &root.id, RootLine::NotYet(obstacles));
                     continue;
                 }
@@ -116,7 +116,7 @@ impl SubjectTx {
     /// Returns each root's comment. While nobody has to act, a standing request adds its applies to the comment that it
     /// already has.
     fn reports_of_applies(&mut self, request: &RunRequest, decisions: &[GateDecision]) -> Vec<ReportId> {
-        let passed = decisions.iter().filter(|decision| matches!(decision.verdict, Verdict::Passed(_)));
+        let passed = decisions.iter().filter(|decision| matches!(decision.verdict, GateVerdict::Passed(_)));
         let passed: BTreeSet<_> = passed.map(|decision| decision.root.id.clone()).collect();
         let may_share =
             request.mode == ApplyMode::WhenReady && self.subject.entries.len() <= MAX_ROOTS_IN_SHARED_COMMENT;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     ApplyOrigin, Lookups, SubjectTx,
-    queue_applies::{GateDecision, Verdict},
+    queue_applies::{GateDecision, GateVerdict},
 };
 use crate::domain::{
     base::{Login, RequestId},
@@ -40,7 +40,7 @@ impl SubjectTx {
         asked: &Selector,
         decisions: Vec<GateDecision>,
     ) {
-        let refused = decisions.iter().filter(|decision| matches!(decision.verdict, Verdict::Refused(_)));
+        let refused = decisions.iter().filter(|decision| matches!(decision.verdict, GateVerdict::Refused(_)));
         let refused: BTreeSet<_> = refused.map(|decision| &decision.root.id).collect();
         if refused.len() < decisions.len() {
             let named = self.selected(asked).into_iter().map(|entry| entry.root.clone());
@@ -53,7 +53,7 @@ impl SubjectTx {
             }
             decisions
                 .iter()
-                .filter(|decision| matches!(decision.verdict, Verdict::NotYet(_)))
+                .filter(|decision| matches!(decision.verdict, GateVerdict::NotYet(_)))
                 .for_each(|decision| _ = self.note_decision(decision));
             let requests = &mut self.subject.header.when_ready;
             requests.retain(|earlier| earlier.roots != *asked);
@@ -149,15 +149,15 @@ impl SubjectTx {
             | Obstacle::NotShown => false,
             _ => true,
         };
-        let is_for_a_person = matches!(verdict, Verdict::NotYet(obstacles) if obstacles.iter().any(needs_a_person));
+        let is_for_a_person = matches!(verdict, GateVerdict::NotYet(obstacles) if obstacles.iter().any(needs_a_person));
         let Some(entry) = self.subject.entries.get_mut(&root.id) else { return false };
         match (verdict, &mut entry.auto_apply) {
-            (Verdict::NotYet(obstacles), AutoApply::Standing(request)) => {
+            (GateVerdict::NotYet(obstacles), AutoApply::Standing(request)) => {
                 request.awaits_the_forge = obstacles.iter().any(Obstacle::ends_without_a_webhook);
                 request.awaits_a_person = is_for_a_person;
                 is_for_a_person && !std::mem::replace(&mut request.is_announced, true)
             }
-            (Verdict::Passed(_), AutoApply::Standing(request)) => {
+            (GateVerdict::Passed(_), AutoApply::Standing(request)) => {
                 (request.awaits_the_forge, request.is_announced) = (false, true);
                 if std::mem::take(&mut request.awaits_a_person) {
                     self.subject.header.apply_comment = None;

@@ -78,9 +78,9 @@ impl Button {
 
 impl Event {
     /// The event as the inbox stores it. A comment is cut down to its command, and one without a command is dropped.
-    pub fn for_inbox(self, address: &BotName) -> Option<Self> {
+    pub fn for_inbox(self, bot_name: &BotName) -> Option<Self> {
         match self {
-            Self::Commented(comment) => match command_line(&comment.body, address) {
+            Self::Commented(comment) => match command_line(&comment.body, bot_name) {
                 Some(line) => Some(Self::Commented(Comment { body: line.to_owned(), ..comment })),
                 None => comment.is_review.then_some(Self::Reviewed(comment.by)),
             },

@@ -7,7 +7,7 @@ use crate::domain::{
     command::{ApplyMode, Selector},
     decide::{
         ApplyOrigin, Lookups, SubjectTx,
-        queue_applies::{GateDecision, Verdict},
+        queue_applies::{GateDecision, GateVerdict},
     },
     pull::PullRequest,
     records::{AuditEvent, Comment, Obstacle, Push, Reply, RootEntry, RootStatus, Run, Withdrawal},
@@ -60,7 +60,7 @@ impl SubjectTx {
                 };
                 decisions.extend(refused.into_iter().map(|entry| GateDecision {
                     root: entry.root.clone(),
-                    verdict: Verdict::Refused(vec![unseen(entry)]),
+                    verdict: GateVerdict::Refused(vec![unseen(entry)]),
                 }));
                 self.begin_when_ready(pull, &comment.by, asked, decisions);
             }
@@ -91,7 +91,7 @@ impl SubjectTx {
     fn declare_emergency(&mut self, pull: &PullRequest, by: &Login, reason: &str, decisions: &[GateDecision]) {
         for GateDecision { root, verdict } in decisions {
             self.queue_tx.audit(&pull.id, root, Some(by), AuditEvent::EmergencyRequested { reason: reason.to_owned() });
-            if let Verdict::Passed(_) = verdict {
+            if let GateVerdict::Passed(_) = verdict {
                 self.queue_tx
                     .withdraw(&pull.id, &Withdrawal::Emergency, |run| run.is_apply() && run.root.id == root.id);
             }

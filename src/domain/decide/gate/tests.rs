@@ -18,7 +18,7 @@ struct Case {
 }
 
 type Tweak = fn(&mut Case);
-type Discounted = Option<(&'static str, NotCounted)>;
+type Uncounted = Option<(&'static str, NotCounted)>;
 
 impl Case {
     fn new(tweak: Tweak) -> Self {
@@ -84,14 +84,14 @@ fn with_args_by(by: &str, plan: Plan) -> Plan {
     Plan { args: PlanArgs::parse(&["-var=a=b".to_owned()], &login(by)).unwrap(), ..plan }
 }
 
-fn lacks_approval(discounted: Discounted) -> Obstacle {
-    let discounted = discounted.map(|(by, why)| (login(by), why)).into_iter().collect();
+fn lacks_approval(not_counted: Uncounted) -> Obstacle {
+    let not_counted = not_counted.map(|(by, why)| (login(by), why)).into_iter().collect();
     Obstacle::TooFewApprovals {
         guards: Vec::new(),
         merged: false,
         needed: 1,
         from: Vec::new(),
-        count: ApprovalCount { not_counted: discounted, ..ApprovalCount::default() },
+        count: ApprovalCount { not_counted, ..ApprovalCount::default() },
     }
 }
 
@@ -121,7 +121,7 @@ fn the_gate_opens() {
 #[test]
 fn an_approval_does_not_count() {
     use NotCounted::*;
-    let cases: &[(&str, Tweak, Discounted)] = &[
+    let cases: &[(&str, Tweak, Uncounted)] = &[
         ("none is given", |_| {}, None),
         ("a reader", |c| _ = c.approve("visitor", 101), Some(("visitor", NoWriteAccess))),
         ("someone whose access is hidden", |c| _ = c.approve("hidden", 101), Some(("hidden", AccessUnknown))),
@@ -167,8 +167,8 @@ fn an_approval_does_not_count() {
             Some(("reviewer", BeforeThePlan)),
         ),
     ];
-    for (name, tweak, discounted) in cases {
-        assert_eq!(Case::new(*tweak).obstacles(), [lacks_approval(*discounted)], "{name}");
+    for (name, tweak, not_counted) in cases {
+        assert_eq!(Case::new(*tweak).obstacles(), [lacks_approval(*not_counted)], "{name}");
     }
 }
 
@@ -207,9 +207,9 @@ fn a_refusal_gives_all_its_reasons() {
 #[test]
 fn a_plan_that_was_never_shown_starts_only_with_the_changes_of_one_that_was() {
     let case = Case::new(|c| _ = c.approve("reviewer", 101));
-    let clear = |changes| case.gate().check_start(&case.entry, &samples::plan(7, changes));
-    assert_eq!(clear("same").unwrap(), [login("reviewer")]);
-    assert!(clear("other").unwrap_err().contains(&Obstacle::NotShown));
+    let start = |changes| case.gate().check_start(&case.entry, &samples::plan(7, changes));
+    assert_eq!(start("same").unwrap(), [login("reviewer")]);
+    assert!(start("other").unwrap_err().contains(&Obstacle::NotShown));
 }
 
 #[test]

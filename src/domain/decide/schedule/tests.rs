@@ -51,10 +51,10 @@ fn queue(runs: &[&str]) -> Queue {
 }
 
 /// For each waiting run in the order given, what it waits for.
-fn changes(environments: &str, queue: &Queue) -> String {
+fn waits(environments: &str, queue: &Queue) -> String {
     let config = samples::config_of(&format!("repos: [{{id: /.*/, environments: [{environments}]}}]"));
-    let outlooks: BTreeMap<_, _> = readiness_of_due_runs(queue, &config, samples::at(0)).into_iter().collect();
-    let words = outlooks.into_values().map(|readiness| match readiness {
+    let by_run: BTreeMap<_, _> = readiness_of_due_runs(queue, &config, samples::at(0)).into_iter().collect();
+    let words = by_run.into_values().map(|readiness| match readiness {
         Readiness::Ready => "ready".to_owned(),
         Readiness::WaitsSilently => "soon".to_owned(),
         Readiness::Waits(Wait::InLine { place, behind, .. }) => format!("{place} behind #{}", behind.number),
@@ -95,7 +95,7 @@ fn who_runs_next() {
         ("", &["1 apply dev/a", "1 apply prod/a", "2 apply prod/a"], "ready, after dev/a, held by #1"),
     ];
     for (environments, runs, expected) in cases {
-        assert_eq!(changes(environments, &queue(runs)), *expected, "{environments} {runs:?}");
+        assert_eq!(waits(environments, &queue(runs)), *expected, "{environments} {runs:?}");
     }
 }
 
@@ -109,7 +109,7 @@ fn with_holds(runs: &[&str], holds: &[&str]) -> Queue {
 fn a_request_waits_for_all_its_holds_and_blocks_nobody() {
     let queue =
         with_holds(&["2 apply dev/a", "2 apply stage/a", "3 apply stage/a", "4 plan dev/a"], &["1 apply dev/a"]);
-    assert_eq!(changes("", &queue), "held by #1, held by #1, ready, ready");
+    assert_eq!(waits("", &queue), "held by #1, held by #1, ready, ready");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Shares of a server's tasks, so that a repository whose forge or git hangs cannot take them all.
+//! Limits on a server's tasks, so that a repository whose forge or git hangs cannot take them all.
 
 use crate::domain::base::Repo;
 

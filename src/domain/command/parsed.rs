@@ -89,7 +89,7 @@ pub enum ApplyMode {
     #[default]
     Once,
     WhenReady,
-    /// This holds the reason.
+    /// The text is the reason that the commenter has given.
     Emergency(String),
 }
 

@@ -156,7 +156,7 @@ impl<'a> EventContext<'a> {
         self.checked_command.as_ref()?.as_ref().ok()
     }
 
-    /// What to search the tree for beside the affected roots.
+    /// The roots and arguments that the command names, which the search looks for beside the affected roots.
     pub fn search_scope(&self) -> PlanScope {
         self.plan_scope().cloned().unwrap_or_default()
     }

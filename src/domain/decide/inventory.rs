@@ -121,7 +121,8 @@ impl SubjectTx {
         }
     }
 
-    /// Only a root that was named for the purpose lets direct pushes pass. Any other skip is about the pull request's change.
+    /// A skip covers the pull request's own change. It covers direct pushes too only if a `/plan -d` has named the root
+    /// although the pull request does not affect it.
     pub(super) fn record_skip(&mut self, root: &Root) {
         let Some(number) = self.subject.id.number.pull_number() else { return };
         let position = root.base.position.filter(|_| root.change == RootChange::Named);

@@ -24,7 +24,7 @@ const NEW_COMMENT_DELAY: SignedDuration = SignedDuration::from_secs(3);
 /// Progress is reported no more often than this, and less often as a round goes on, to keep the writes few.
 const PROGRESS_INTERVAL: SignedDuration = SignedDuration::from_secs(15);
 const MAX_PROGRESS_INTERVAL: SignedDuration = SignedDuration::from_mins(10);
-/// How long a run stays out of the queue after its first outages. The pause then doubles after every fourth, up to 48 s.
+/// How long a run is postponed after an outage. The time doubles after every fourth outage, up to 48 s.
 const PAUSE_AFTER_OUTAGE: SignedDuration = SignedDuration::from_secs(3);
 
 /// When to make the next attempt at a run whose attempt achieved nothing.
@@ -46,7 +46,8 @@ pub struct QueueTx {
     pub config: Arc<ServerConfig>,
     pub now: Timestamp,
     pub queue: Queue,
-    /// The queue as the transaction found it, unless the waits must be worked out anew even if it stays so.
+    /// The queue as the transaction found it, so that `finish` can skip the scheduler if nothing has changed. `None`
+    /// makes `finish` run the scheduler in any case.
     unchanged: Option<Queue>,
     serial: Serial,
     effects: Vec<Effect>,
@@ -92,10 +93,10 @@ impl QueueTx {
             self.release_unused_holds();
             self.update_waits();
         }
-        let inspected = std::mem::take(&mut self.with_check_updates)
+        let with_only_check_updates = std::mem::take(&mut self.with_check_updates)
             .into_iter()
             .filter(|report| !self.changed.contains_key(report));
-        let updates: Vec<_> = inspected
+        let updates: Vec<_> = with_only_check_updates
             .map(|report| (report, None))
             .chain(self.changed.iter().map(|(report, delay)| (*report, Some(*delay))))
             .collect();

@@ -37,7 +37,7 @@ pub enum InputsSince {
     RootIsGone,
 }
 
-/// `pull` is the apply's pull request, if the server still has it. `None` for a root that has been deleted.
+/// `pull` is the apply's pull request, if the server still has it. Returns `None` for a root that has been deleted.
 pub fn recall(finished: FinishedApply, pull: Option<&PullRequest>, inputs: InputsSince) -> Option<InventoryChange> {
     let FinishedApply { pull: number, plan, run, by, at, result, .. } = finished;
     let is_unmerged = pull.is_some_and(|pull| !pull.is_merged());

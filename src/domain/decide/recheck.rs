@@ -50,8 +50,8 @@ pub fn outdated_roots<'a>(
     found.affected.iter().chain(&found.readers).filter(is_outdated).collect()
 }
 
-/// The [`outdated_roots`] of a search in the merged tree. Where the head alone is planned, no plan is of that tree, so only
-/// the roots that are new or overwritten can be told.
+/// The [`outdated_roots`] of a search in the merged tree. Where the head alone is planned, no plan's inputs can be
+/// compared with that tree, so only new and overwritten roots count.
 pub fn outdated_in_merge(
     subject: &SubjectState,
     found: &AffectedRoots,

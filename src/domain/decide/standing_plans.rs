@@ -45,7 +45,7 @@ pub fn unchanged_plans<'a>(
     roots.affected.iter().filter_map(unchanged).collect()
 }
 
-/// Only a root whose inputs are all known can be told to be unchanged.
+/// A root counts as unchanged only if its inputs are all known.
 fn is_unchanged(planned: &Root, current: &Root) -> bool {
     // The commit differs after every push. The state is compared only where the code tells it.
     let expected = Root {

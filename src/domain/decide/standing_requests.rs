@@ -136,7 +136,8 @@ impl SubjectTx {
         }
     }
 
-    /// Returns whether the decision is news for the pull request. A wait is that once, and only if a person must act.
+    /// Records the decision in the root's request, and returns whether a comment should report it. A wait is reported
+    /// only once, and only if a person must act.
     fn note_decision(&mut self, GateDecision { root, verdict }: &GateDecision) -> bool {
         let is_requested =
             |root: &RootId| self.subject.entries.get(root).is_some_and(|entry| entry.auto_apply != AutoApply::No);

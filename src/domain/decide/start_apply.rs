@@ -29,8 +29,8 @@ impl Replan {
             && made.root.finding() == root.finding()
     }
 
-    /// The new plan may go on to the gate unseen only if it has the changes of the `named` plan, under the same rules.
-    /// Otherwise the apply stops, and the new plan is shown.
+    /// The new plan may go on to the gate unseen only if it has the changes of the `requested` plan, under the same
+    /// rules. Otherwise the apply stops, and the new plan is shown.
     pub fn check_replaces(self, root: &Root, requested: &Plan) -> Result<Self, Halt> {
         if self.repeats(root, requested) { Ok(self) } else { Err(Halt::Replanned(Box::new(self))) }
     }

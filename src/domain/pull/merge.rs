@@ -26,7 +26,7 @@ pub enum MergeMethod {
     Squash,
 }
 
-/// Why the forge refused to merge. Each variant holds the forge's own message.
+/// Why the forge refused to merge. Each `String` is the forge's own message.
 #[derive(Clone, Debug, PartialEq)]
 pub enum MergeRefusal {
     /// The repository does not allow this merge method, but may allow another.

@@ -105,7 +105,7 @@ impl Drift {
     /// Tells changes made outside the engine from code that was never applied.
     ///
     /// `changes` come from a normal plan, whose refresh found the `refreshed` resources to differ from their state.
-    /// `by_the_code` come from a plan with `-refresh=false`.
+    /// `without_refresh` come from a plan with `-refresh=false`.
     pub fn of(counts: ChangeCounts, changes: &[Change], refreshed: &[String], without_refresh: &[Change]) -> Self {
         let without_refresh: BTreeMap<_, _> = without_refresh.iter().map(|change| (&change.address, change)).collect();
         let (refreshed, changes): (BTreeSet<_>, Vec<_>) =

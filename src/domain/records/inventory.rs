@@ -31,7 +31,7 @@ pub struct InventoryEntry {
     pub has_resources: bool,
     pub code: AppliedCode,
     pub last_apply: Option<LastApply>,
-    /// The latest apply before that which succeeded, with other code. It is where to go back to after a bad apply.
+    /// The latest successful apply of other code before `last_apply`. It is where to go back to after a bad apply.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_good: Option<LastApply>,
     /// The apply that has begun last, and how much of the default branch it contains.

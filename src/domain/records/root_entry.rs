@@ -208,8 +208,8 @@ impl RootEntry {
         if let AutoApply::Standing(request) = &self.auto_apply { Some(request) } else { None }
     }
 
-    /// Ends what earlier approvals cover of follow-up plans, unless the new plan is one. `is_unasked` is true if the
-    /// apply of a layer may be what has caused it.
+    /// Stops earlier approvals from covering follow-up plans, unless the new plan is itself a follow-up plan.
+    /// `is_unasked` is true if the apply of a lower layer may be what has caused the new plan.
     pub fn note_new_plan(&mut self, is_unasked: bool) {
         if !(std::mem::take(&mut self.awaits_follow_up) && is_unasked) {
             self.listed = None;

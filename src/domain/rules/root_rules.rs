@@ -24,7 +24,7 @@ pub struct Rules {
     pub needs_mergeable: bool,
     /// The requirements that must be met before the root is planned.
     pub to_plan: Vec<Requirement>,
-    /// The requirements that `import` and `state rm` add to those of an apply.
+    /// The requirements that a state edit adds to those of an apply.
     to_edit: Vec<Requirement>,
     /// True for an emergency apply, which passes windows, freezes and `after`.
     is_emergency: bool,

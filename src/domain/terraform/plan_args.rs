@@ -11,7 +11,7 @@ pub struct PlanArgs {
     words: Vec<String>,
     /// The person who chose the arguments, and who therefore may not approve the plan.
     by: Option<Login>,
-    /// The `import` or `state rm` that is planned instead of the code's changes.
+    /// The `import`, `state rm` or `state mv` that is planned instead of the code's changes.
     edit: Option<StateEdit>,
 }
 
@@ -135,7 +135,7 @@ impl PlanArgs {
         self.words.iter().cloned().chain(self.edit.iter().flat_map(StateEdit::operands)).collect()
     }
 
-    /// Like [`Self::with_operands`], but for a state edit the words start with `import` or `state rm`.
+    /// Like [`Self::with_operands`], but for a state edit the words start with its command, such as `state rm`.
     pub fn with_command(&self) -> Vec<String> {
         let command = self.edit.iter().flat_map(StateEdit::command).map(|word| (*word).to_owned());
         command.chain(self.with_operands()).collect()

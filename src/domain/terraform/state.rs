@@ -19,7 +19,7 @@ pub enum StateLocation {
     Backend(StateKey),
 }
 
-/// The one key of each state that has several addresses, by the keys of its other addresses.
+/// For states that have several addresses: maps the key of each other address to that of the canonical one.
 #[derive(Clone, Debug, Default)]
 pub struct StateAliases(BTreeMap<StateKey, StateKey>);
 

@@ -1,4 +1,4 @@
-//! What each comment command does. Each has a file of its name, and `run_command` below calls it.
+//! What each comment command does. Each has a file of its name, and `carry_out` below calls it.
 //!
 //! `docs/architecture.md` lists the other places that a new command needs.
 

@@ -1,4 +1,4 @@
-//! `/plan`, and `import` and `state rm`, which are planned in the same way.
+//! `/plan`, and `import`, `state rm` and `state mv`, which are planned in the same way.
 
 use crate::domain::{
     base::{Login, RepoPath},

@@ -12,6 +12,7 @@ use std::{
 };
 
 use rustix::fs::OFlags;
+use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
     apply::{apply_journal, supervisor},
@@ -161,6 +162,10 @@ impl Workdir {
         self.open(path)?.read_to_end(&mut bytes).map(|_| bytes)
     }
 
+    pub(super) fn read_json<T: DeserializeOwned>(&self, path: &Path) -> io::Result<T> {
+        Ok(serde_json::from_slice(&self.read(path)?)?)
+    }
+
     /// Opens only a regular file, because a pipe in its place would keep the server waiting forever.
     pub(super) fn open_with(&self, options: &mut OpenOptions, path: &Path) -> io::Result<File> {
         let file = self.sandbox.inside(|| options.custom_flags(OFlags::NONBLOCK.bits().cast_signed()).open(path))?;
@@ -178,6 +183,10 @@ impl Workdir {
             file.write_all(bytes)?;
             Ok(file.persist(path).map(drop)?)
         })
+    }
+
+    pub(super) fn write_json(&self, path: &Path, value: &impl Serialize) -> io::Result<()> {
+        self.write(path, &serde_json::to_vec(value)?)
     }
 
     pub async fn digest_of_plan(&self) -> io::Result<Digest> {

@@ -39,8 +39,7 @@ pub async fn read(workdir: &Workdir, mut secrets: Secrets, run: RunId) -> ApplyO
         .and_then(io::read_to_string)
         .ok()
         .and_then(|code| code.parse().ok());
-    let spec: Option<ApplySpec> =
-        workdir.read(&workdir.scratch(SPEC_FILE)).ok().and_then(|json| serde_json::from_slice(&json).ok());
+    let spec: Option<ApplySpec> = workdir.read_json(&workdir.scratch(SPEC_FILE)).ok();
     let facts = spec.as_ref().map(|spec| spec.facts(workdir.written_states().len())).unwrap_or_default();
     let dir = workdir.clone();
     let log = blocking(move || read_log(&dir)).await.unwrap_or_default();

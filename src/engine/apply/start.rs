@@ -52,7 +52,7 @@ impl Session<'_> {
             };
         }
         let spec = ApplySpec { tasks, start_by, context: Some(context), uses_the_shim: replay.uses_the_shim };
-        self.workdir.write(&self.workdir.scratch(SPEC_FILE), &serde_json::to_vec(&spec).map_err(io::Error::from)?)?;
+        self.workdir.write_json(&self.workdir.scratch(SPEC_FILE), &spec)?;
         command.env("TG_NO_AUTO_RETRY", "true").arg("supervise").arg(self.workdir.path());
         let sandbox = self.workdir.sandbox_for_apply().with_readable(this_program()?);
         Ok(crate::system::child::spawn(command.stdin(alive).stdout(Stdio::null()).stderr(Stdio::null()), &sandbox)?)

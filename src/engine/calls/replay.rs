@@ -139,11 +139,11 @@ impl SavedContext {
     }
 
     pub fn save(&self, workdir: &Workdir) -> io::Result<()> {
-        workdir.write(&workdir.saved().join(FILE), &serde_json::to_vec(self)?)
+        workdir.write_json(&workdir.saved().join(FILE), self)
     }
 
     pub fn load(workdir: &Workdir) -> io::Result<Self> {
-        Ok(serde_json::from_slice(&workdir.read(&workdir.saved().join(FILE))?)?)
+        workdir.read_json(&workdir.saved().join(FILE))
     }
 }
 

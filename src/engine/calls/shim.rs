@@ -91,7 +91,7 @@ impl Workdir {
             fs::create_dir_all(self.scratch(CALLS_DIR))?;
             settings.engines.keys().try_for_each(|name| symlink(this_program, self.shims().join(name)))
         })?;
-        self.write(&self.shims().join(SETTINGS), &serde_json::to_vec(settings)?)
+        self.write_json(&self.shims().join(SETTINGS), settings)
     }
 }
 

@@ -81,7 +81,7 @@ impl RootValues {
     }
 
     pub fn save(&self, workdir: &Workdir) -> io::Result<()> {
-        workdir.write(&workdir.saved().join(FILE), &serde_json::to_vec(self)?)
+        workdir.write_json(&workdir.saved().join(FILE), self)
     }
 
     pub fn load(workdir: &Workdir) -> io::Result<Self> {

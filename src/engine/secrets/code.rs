@@ -76,8 +76,8 @@ enum MarkedFile {
 /// Returns the values that the code in `context` marks as sensitive. An unreadable file is skipped, because the engine
 /// cannot read it either. This function blocks.
 pub fn from_code(workdir: &Workdir, context: &Context) -> Secrets {
-    let modules_json = workdir.read(&context.data_dir().join("modules/modules.json")).unwrap_or_default();
-    let installed = serde_json::from_slice::<ModulesJson>(&modules_json).unwrap_or_default().modules;
+    let modules_json = context.data_dir().join("modules/modules.json");
+    let installed = workdir.read_json::<ModulesJson>(&modules_json).unwrap_or_default().modules;
     let mut search = Search { workdir, installed, root_dir: &context.dir, secrets: Secrets::default() };
     let sensitive = search.module("", &context.dir, 0);
     if !sensitive.is_empty() {

@@ -103,11 +103,11 @@ impl Secrets {
 
     /// Saves the secrets with the plan, for its checks and its apply.
     pub(super) fn save(&self, workdir: &Workdir) -> io::Result<()> {
-        workdir.write(&workdir.saved().join(FILE), &serde_json::to_vec(self)?)
+        workdir.write_json(&workdir.saved().join(FILE), self)
     }
 
     pub(super) fn load(workdir: &Workdir) -> io::Result<Self> {
-        Ok(serde_json::from_slice(&workdir.read(&workdir.saved().join(FILE))?)?)
+        workdir.read_json(&workdir.saved().join(FILE))
     }
 }
 

@@ -1,7 +1,7 @@
 //! The outputs that a plan has read from other roots. The artifact keeps them, so that an apply can notice a change
 //! that was made by hand.
 
-use std::{collections::BTreeMap, io};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -36,8 +36,7 @@ impl Session<'_> {
     pub(super) async fn save_outputs_read(&self) -> Result<OutputsRead, Failure> {
         let read =
             OutputsRead { remote_states: self.lower_layers.clone(), units: self.outputs_of_dependencies().await };
-        let json = serde_json::to_vec(&read).map_err(io::Error::from)?;
-        self.workdir.write(&self.workdir.saved().join(FILE), &json)?;
+        self.workdir.write_json(&self.workdir.saved().join(FILE), &read)?;
         Ok(read)
     }
 
@@ -45,8 +44,7 @@ impl Session<'_> {
     /// could not be confirmed: a workflow's steps may be needed to reach a state, and a data source can have defaults.
     pub async fn confirm_outputs_read(&self) -> bool {
         let compare = async {
-            let saved = self.workdir.read(&self.workdir.saved().join(FILE))?;
-            let read: OutputsRead = serde_json::from_slice(&saved).map_err(io::Error::from)?;
+            let read: OutputsRead = self.workdir.read_json(&self.workdir.saved().join(FILE))?;
             let context = self.context()?;
             for state in &read.remote_states {
                 if state.current_values(self.workdir, &context).await? != state.values() {

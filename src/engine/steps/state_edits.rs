@@ -33,7 +33,7 @@ impl Session<'_> {
         };
         let context = self.run_setup(&steps).await?;
         let edit = self.resolve(&context, edit).await?;
-        self.workdir.write(&self.workdir.plan_file(), &serde_json::to_vec(&edit).map_err(std::io::Error::from)?)?;
+        self.workdir.write_json(&self.workdir.plan_file(), &edit)?;
 
         self.collect_secrets(None).await?;
         let redactor = self.redactor().await?;
@@ -131,7 +131,7 @@ impl Session<'_> {
 
 /// Loads the edit that the preview has saved and shown.
 pub fn saved(workdir: &Workdir) -> std::io::Result<StateEdit> {
-    Ok(serde_json::from_slice(&workdir.read(&workdir.plan_file())?)?)
+    workdir.read_json(&workdir.plan_file())
 }
 
 fn describe(edit: &StateEdit) -> String {

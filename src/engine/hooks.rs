@@ -3,7 +3,8 @@
 use std::{io, path::Path, process::Stdio};
 
 use super::{
-    Workdir,
+    Secrets, Workdir,
+    inputs::values,
     output::{capture::Capture, excerpt::Excerpt},
     secrets::SecretMatcher,
     steps::custom,
@@ -69,8 +70,8 @@ async fn run_in(
         blocking(move || capture.finish()).await?;
         if code != Some(0) {
             // A hook belongs to no root, so no code says which variables are sensitive. Therefore all are redacted.
-            let values = env.variables().into_iter().filter(|(name, _)| name.starts_with("TF_VAR_"));
-            let matcher = SecretMatcher::new(&values.map(|(_, value)| value).collect())?;
+            let secrets: Secrets = values::in_environment(&env.variables()).map(|(_, text)| text).collect();
+            let matcher = SecretMatcher::new(&secrets)?;
             let output = blocking(move || Excerpt::unredacted(io::BufReader::new(log))).await?.text;
             let redacted = matcher.redact(&output);
             let shown = truncate_middle(&redacted, MAX_OUTPUT_BYTES);

@@ -13,7 +13,7 @@ use tokio::process::Command;
 use super::backend;
 use crate::{
     domain::terraform::{Backend, Distribution, EngineVersion, Variables, Workspace},
-    engine::{Workdir, install::versions::Engine},
+    engine::{Workdir, inputs::values::ENV_PREFIX, install::versions::Engine},
     fault::Failure,
 };
 
@@ -155,7 +155,7 @@ impl Context {
 
     /// Whether both contexts are for the same state, and give its code the same values.
     pub fn has_the_values_of(&self, other: &Self) -> bool {
-        let counts = |(name, _): &(&String, &String)| name.starts_with("TF_VAR_") || *name == WORKSPACE;
+        let counts = |(name, _): &(&String, &String)| name.starts_with(ENV_PREFIX) || *name == WORKSPACE;
         (&self.dir, &self.values) == (&other.dir, &other.values)
             && self.variables.iter().filter(counts).eq(other.variables.iter().filter(counts))
     }

@@ -21,7 +21,6 @@ use crate::{
 };
 
 pub const FILE: &str = "replay.json";
-const INPUT_PREFIX: &str = "TF_VAR_";
 /// The variable with OpenTofu's settings for encryption, without which it cannot open the plan.
 const ENCRYPTION: &str = "TF_ENCRYPTION";
 
@@ -84,7 +83,7 @@ impl SavedContext {
         expected: ExpectedSecrets,
         OuterEnvironments { server, stage }: &OuterEnvironments,
     ) -> Result<Self, Failure> {
-        let names = names.iter().map(|name| format!("{INPUT_PREFIX}{name}"));
+        let names = names.iter().map(|name| format!("{}{name}", values::ENV_PREFIX));
         let environment: Changes = names.map(|name| (name.clone(), stage.get(&name).cloned())).collect();
         let workspace = context.workspace(workdir)?;
         let given = environment.iter().map(|(name, of_the_stage)| (name, context.variables.get(name), of_the_stage));
@@ -92,7 +91,7 @@ impl SavedContext {
             .filter(|(_, given, of_the_stage)| *given != of_the_stage.as_ref())
             .map(|(name, given, _)| (name.clone(), given.cloned()))
             .chain([(WORKSPACE.to_owned(), context.workspace_variable_for(workdir, &workspace)?)]);
-        let is_needed = |name: &String| name.starts_with(INPUT_PREFIX) || name == ENCRYPTION;
+        let is_needed = |name: &String| name.starts_with(values::ENV_PREFIX) || name == ENCRYPTION;
         let unless_set = context.variables.iter().filter(|(name, value)| {
             is_needed(name) && !environment.contains_key(*name) && server.get(*name) != Some(value)
         });

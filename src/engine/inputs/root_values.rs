@@ -29,7 +29,6 @@ pub const FILE: &str = "values.json";
 /// The shim's copy of the auto-loaded files, in the folder of call records. It is needed because a step may remove such
 /// a file after the plan.
 pub const AUTO_LOADED_AT_THE_PLAN: &str = "auto-loaded.json";
-const PREFIX: &str = "TF_VAR_";
 
 /// The `variables` of a plan's JSON. They stay text, because parsing would round a long number.
 pub type PlannedVariables = BTreeMap<String, Box<RawValue>>;
@@ -76,7 +75,7 @@ impl RootValues {
             }
         }
         let mut environment = context.variables.clone();
-        environment.retain(|name, value| name.starts_with(PREFIX) && server.get(name) != Some(value));
+        environment.retain(|name, value| name.starts_with(values::ENV_PREFIX) && server.get(name) != Some(value));
         Ok(Self { environment, auto_loaded, arguments, planned: PlannedVariables::new() })
     }
 
@@ -90,8 +89,8 @@ impl RootValues {
 
     /// Writes every value to `folder`, for a tool that takes only files. A later file overrides an earlier one.
     pub fn write_all(&self, workdir: &Workdir, context: &Context, folder: &Path) -> io::Result<Vec<PathBuf>> {
-        let environment: BTreeMap<_, _> = context.variables.iter().chain(&self.environment).collect();
-        let assignments = environment.iter().filter_map(|(name, text)| Some((name.strip_prefix(PREFIX)?, &***text)));
+        let assignments: BTreeMap<_, _> =
+            values::in_environment(&context.variables).chain(values::in_environment(&self.environment)).collect();
         let declarations = Declarations::of(workdir, &context.dir);
         let environment = ValuesFile::in_hcl(declarations.assignments(assignments));
         let planned = ValuesFile::in_hcl(declarations.planned_values(&self.planned));

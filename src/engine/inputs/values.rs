@@ -1,7 +1,8 @@
-//! The `-var` and `-var-file` arguments among a command's words.
+//! The values that a command gives to variables: its `-var` and `-var-file` arguments, and `TF_VAR_*`.
 
 use crate::domain::terraform::{Variables, flag_value};
 
+pub const ENV_PREFIX: &str = "TF_VAR_";
 const FILE_FLAG: &str = "-var-file=";
 const VARIABLE_FLAG: &str = "-var=";
 
@@ -17,6 +18,11 @@ pub fn in_args(args: &[String]) -> Vec<String> {
         }
     }
     values
+}
+
+/// Returns the variable's name and text for each `TF_VAR_*` in `environment`.
+pub fn in_environment(environment: &Variables) -> impl Iterator<Item = (&str, &str)> {
+    environment.iter().filter_map(|(name, text)| Some((name.strip_prefix(ENV_PREFIX)?, text.as_str())))
 }
 
 /// Returns the arguments from `TF_CLI_ARGS` and `TF_CLI_ARGS_<subcommand>`, which the engine puts before its command

@@ -130,11 +130,8 @@ impl Search<'_> {
     /// Adds the values given to the `sensitive` variables. A value counts even if a later value overrides it, because
     /// an error may quote it.
     fn given_values(&mut self, context: &Context, sensitive: &BTreeSet<Reference>) {
-        let from_the_environment =
-            context.variables.iter().filter_map(|(name, text)| Some((name.strip_prefix("TF_VAR_")?, text.as_str())));
-        for (name, text) in
-            from_the_environment.chain(context.values.iter().filter_map(|value| values::assignment_of(value)))
-        {
+        let arguments = context.values.iter().filter_map(|value| values::assignment_of(value));
+        for (name, text) in values::in_environment(&context.variables).chain(arguments) {
             for keys in keys_of(name, sensitive) {
                 if keys.is_empty() {
                     self.secrets.insert(text);

@@ -12,7 +12,7 @@ use crate::{
             context::{Context, Subcommand},
             replay::ExpectedSecrets,
         },
-        inputs::root_values::PlannedVariables,
+        inputs::{root_values::PlannedVariables, values},
         output::plan_json::StateInPlan,
         session::encrypted_step_failure,
     },
@@ -39,9 +39,8 @@ impl Session<'_> {
         let redactor = self.redactor().await?;
         let workdir = self.workdir.clone();
         blocking(move || workdir.transcribe_setup(&redactor)).await?;
-        let variables =
-            self.all_variables().into_keys().filter_map(|name| Some(name.strip_prefix("TF_VAR_")?.to_owned()));
-        self.save_for_the_apply(&context, &variables.collect::<Vec<_>>(), ExpectedSecrets::default())?;
+        let names: Vec<_> = values::in_environment(&self.all_variables()).map(|(name, _)| name.to_owned()).collect();
+        self.save_for_the_apply(&context, &names, ExpectedSecrets::default())?;
         self.save_for_the_checks(&context, PlannedVariables::new())?;
         let changes = edit.changes();
 

@@ -10,7 +10,7 @@ use super::{CheckRunner, planned_code::PlannedCode, redactor_for, settings};
 use crate::{
     domain::{
         rules::Check,
-        terraform::{CustomStep, Driver, EngineStep, Step, is_code},
+        terraform::{CustomStep, Driver, EngineStep, Step},
     },
     engine::{
         Secrets,
@@ -137,9 +137,7 @@ impl CheckRunner<'_> {
             !source.is_some_and(|source| source.starts_with("./") || source.starts_with("../"))
         };
         let calls_a_remote_module = |dir: PathBuf| {
-            let files = workdir.sandbox().inside(|| Ok(source::files_in(&dir, is_code))).unwrap_or_default();
-            let mut documents = files.iter().filter_map(|file| source::code(workdir, &dir.join(file.as_str())).ok());
-            documents.any(|document| document.body.blocks_of("module").any(is_remote))
+            source::module(workdir, &dir).iter().any(|document| document.body.blocks_of("module").any(is_remote))
         };
         root.setup.driver != Driver::Plangate || self.local_dirs().any(calls_a_remote_module)
     }

@@ -37,7 +37,7 @@ enum VariableType {
 
 impl Declarations {
     pub fn of(workdir: &Workdir, dir: &Path) -> Self {
-        let mut files = workdir.sandbox().inside(|| Ok(source::files_in(dir, is_code))).unwrap_or_default();
+        let mut files = workdir.sandbox().inside(|| Ok(source::names_in(dir, is_code))).unwrap_or_default();
         files.sort_by_key(is_override);
         Self::in_documents(files.iter().filter_map(|file| source::code(workdir, &dir.join(file.as_str())).ok()))
     }

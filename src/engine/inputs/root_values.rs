@@ -140,7 +140,7 @@ impl ValuesFile {
 
 /// Lists the values files in `dir` that the engine loads automatically, in the order in which it loads them.
 pub fn auto_loaded_names(dir: &Path) -> Vec<String> {
-    let mut names: Vec<_> = source::files_in(dir, is_auto_loaded).iter().map(ToString::to_string).collect();
+    let mut names: Vec<_> = source::names_in(dir, is_auto_loaded).iter().map(ToString::to_string).collect();
     names.sort_by_key(|name| name.contains(".auto.tfvars"));
     names
 }

@@ -12,10 +12,7 @@ use serde::Deserialize;
 
 use super::Secrets;
 use crate::{
-    domain::{
-        base::RepoPath,
-        terraform::{is_auto_loaded, is_code},
-    },
+    domain::terraform::is_auto_loaded,
     engine::{
         Workdir,
         calls::context::Context,
@@ -89,8 +86,7 @@ pub fn from_code(workdir: &Workdir, context: &Context) -> Secrets {
 impl Search<'_> {
     /// Returns the parts of the module's variables that are sensitive.
     fn module(&mut self, key: &str, dir: &Path, depth: usize) -> BTreeSet<Reference> {
-        let files = self.files_in(dir, is_code);
-        let documents: Vec<_> = files.iter().filter_map(|file| source::code(self.workdir, file).ok()).collect();
+        let documents = source::module(self.workdir, dir);
         let blocks: Vec<_> = documents.iter().flat_map(|document| &document.body.blocks).collect();
         let mut marked: Vec<(&Expr, Reference)> = Vec::new();
         for block in &blocks {
@@ -140,7 +136,7 @@ impl Search<'_> {
             }
         }
         let named = context.values.iter().filter_map(|value| Some(context.dir.join(values::file_of(value)?)));
-        for file in named.chain(self.files_in(&context.dir, is_auto_loaded)).collect::<Vec<_>>() {
+        for file in named.chain(source::files_in(self.workdir, &context.dir, is_auto_loaded)) {
             let Ok((text, document)) = source::values(self.workdir, &file) else { continue };
             for (name, value) in &document.body.attributes {
                 keys_of(name, sensitive).for_each(|keys| Module::default().follow(value, keys, &mut self.secrets));
@@ -158,11 +154,6 @@ impl Search<'_> {
             let value = line.split_once(['=', ':']).map_or(line, |(_, value)| value);
             self.secrets.insert(value.trim_matches([' ', '\t', '"', '\'', ',']));
         }
-    }
-
-    fn files_in(&self, dir: &Path, is_wanted: fn(&RepoPath) -> bool) -> Vec<PathBuf> {
-        let names = self.workdir.sandbox().inside(|| Ok(source::files_in(dir, is_wanted))).unwrap_or_default();
-        names.iter().map(|name| dir.join(name.as_str())).collect()
     }
 }
 

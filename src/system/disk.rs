@@ -1,10 +1,19 @@
-//! A full disk.
+//! Removing files, and coping with a full disk.
 
-use std::{io, path::Path, time::Duration};
+use std::{fs, io, path::Path, time::Duration};
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 /// A program that has failed for lack of space has often removed its half-written files, so some space is free again.
 const NEARLY_FULL_BYTES: u64 = 64 << 20;
+
+/// Removes whatever is at `path`, without following a symlink.
+pub fn remove(path: &Path) -> io::Result<()> {
+    match path.symlink_metadata() {
+        Ok(found) if found.is_dir() => fs::remove_dir_all(path),
+        Ok(_) => fs::remove_file(path),
+        Err(_) => Ok(()),
+    }
+}
 
 /// Repeats `write` for as long as the disk is full. This function blocks.
 pub fn until_there_is_room<T>(mut write: impl FnMut() -> io::Result<T>) -> io::Result<T> {

@@ -20,7 +20,11 @@ use crate::{
     },
     engine::{
         Secrets, Workdir,
-        calls::{context::Context, record::CallKind, replay::SavedContext},
+        calls::{
+            context::{Context, UNSAVED_STATE},
+            record::CallKind,
+            replay::SavedContext,
+        },
         output::{excerpt::Excerpt, lines, transcript},
         secrets::{Coverage, Redactor, StateSecrets, collect},
     },
@@ -29,8 +33,6 @@ use crate::{
 
 /// The group's next apply waits for this result, so a backend that does not answer must not delay it for long.
 const STATE_READ_TIMEOUT: Duration = Duration::from_secs(120);
-/// The file in which the engine leaves a state that it could not write to the backend.
-const UNSAVED_STATE: &str = "errored.tfstate";
 
 /// Reads how the apply ended, and redacts its output. `secrets` holds the apply's credentials.
 pub async fn read(workdir: &Workdir, mut secrets: Secrets, run: RunId) -> ApplyOutcome {

@@ -22,10 +22,10 @@ struct BackendEntry {
     config: Value,
 }
 
-pub fn recorded(workdir: &Workdir, data_dir: &Path) -> io::Result<Backend> {
-    let record = match workdir.read(&data_dir.join("terraform.tfstate")) {
+pub fn recorded(workdir: &Workdir, file: &Path) -> io::Result<Backend> {
+    let record = match workdir.read_json::<BackendFile>(file) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Backend::default()),
-        bytes => serde_json::from_slice::<BackendFile>(&bytes?)?,
+        record => record?,
     };
     Ok(record.backend.map_or_else(Backend::default, |BackendEntry { kind, config }| from_json(kind, &config)))
 }

@@ -18,6 +18,8 @@ use crate::{
 };
 
 pub const LOCK_FILE: &str = ".terraform.lock.hcl";
+/// The file in which the engine leaves a state that it could not write to the backend.
+pub const UNSAVED_STATE: &str = "errored.tfstate";
 pub const WORKSPACE: &str = "TF_WORKSPACE";
 pub const DATA_DIR: &str = "TF_DATA_DIR";
 
@@ -125,8 +127,13 @@ impl Context {
         self.dir.join(self.variable(DATA_DIR).unwrap_or(".terraform"))
     }
 
+    /// The file in which `init` records the backend's settings. Despite its name, it holds no state.
+    pub fn backend_file(&self) -> PathBuf {
+        self.data_dir().join("terraform.tfstate")
+    }
+
     pub fn backend(&self, workdir: &Workdir) -> io::Result<Backend> {
-        backend::recorded(workdir, &self.data_dir())
+        backend::recorded(workdir, &self.backend_file())
     }
 
     pub fn lock_file(&self, workdir: &Workdir) -> Vec<u8> {

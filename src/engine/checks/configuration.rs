@@ -11,7 +11,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use zip::ZipArchive;
 
-use crate::domain::{base::RepoPath, terraform::without_json};
+use crate::{
+    domain::{base::RepoPath, terraform::without_json},
+    system::disk::remove,
+};
 
 /// The limit is needed because a step could leave an archive that unpacks to any size.
 const MAX_SNAPSHOT_BYTES: u64 = 256 << 20;
@@ -190,15 +193,6 @@ fn make_dir<'a>(top: &Path, names: impl Iterator<Item = &'a str>) -> io::Result<
 
 fn replace(file: &Path, content: &[u8]) -> io::Result<()> {
     remove(file).and_then(|()| fs::write(file, content))
-}
-
-/// Removes whatever is at `path`, without following a symlink.
-pub fn remove(path: &Path) -> io::Result<()> {
-    match path.symlink_metadata() {
-        Ok(found) if found.is_dir() => fs::remove_dir_all(path),
-        Ok(_) => fs::remove_file(path),
-        Err(_) => Ok(()),
-    }
 }
 
 #[cfg(test)]

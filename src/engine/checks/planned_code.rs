@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    configuration::{Configuration, Files, Module, code_in, remove},
+    configuration::{Configuration, Files, Module, code_in},
     settings,
 };
 use crate::{
@@ -19,6 +19,7 @@ use crate::{
     fault::Failure,
     hcl,
     roots::Syntax,
+    system::disk::remove,
 };
 
 /// A file with only these blocks declares nothing that gets applied, and Terragrunt commonly overwrites it.

@@ -6,10 +6,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::configuration::remove;
-use crate::domain::{
-    base::RepoPath,
-    rules::{BuiltInTool, Check, CheckMode, CheckTool},
+use crate::{
+    domain::{
+        base::RepoPath,
+        rules::{BuiltInTool, Check, CheckMode, CheckTool},
+    },
+    system::disk::remove,
 };
 
 /// Returns the settings files that the tool reads in its working directory.

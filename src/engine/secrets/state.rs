@@ -184,7 +184,7 @@ impl StateSecrets {
     ) -> Result<Self, Failure> {
         // Starting the engine takes most of a small apply's time, so a local state file is read directly.
         if let Some(file) = context.backend(workdir)?.local_file(&context.workspace(workdir)?)
-            && context.data_dir().join("terraform.tfstate").exists()
+            && context.backend_file().exists()
             && let Ok(file) = workdir.open(&context.dir.join(file))
             && let Ok(found) = Self::of_file(file, sensitivity).await
         {

@@ -13,7 +13,7 @@ use crate::{
     engine::{
         Secrets, Session,
         calls::{
-            context::{Context, LOCK_FILE, Subcommand},
+            context::{Context, LOCK_FILE, Subcommand, UNSAVED_STATE},
             replay::SavedContext,
             shim,
         },
@@ -23,6 +23,7 @@ use crate::{
         },
     },
     fault::{Failure, blocking},
+    system::disk,
 };
 
 impl Session<'_> {
@@ -33,14 +34,9 @@ impl Session<'_> {
             fs::create_dir_all(self.workdir.provider_cache())?;
             // If they were committed, these files could choose the backend, the workspace or the providers, or pose as
             // an unsaved state.
-            for path in [".terraform", ".terragrunt-cache", "errored.tfstate"].map(|name| self.dir().join(name)) {
-                match path.symlink_metadata() {
-                    Ok(found) if found.is_dir() => fs::remove_dir_all(&path)?,
-                    Ok(_) => fs::remove_file(&path)?,
-                    Err(_) => {}
-                }
-            }
-            Ok(())
+            [".terraform", ".terragrunt-cache", UNSAVED_STATE]
+                .iter()
+                .try_for_each(|name| disk::remove(&self.dir().join(name)))
         })?;
         Ok(self.install_shims(None)?)
     }
@@ -134,7 +130,7 @@ impl Session<'_> {
     /// steps that have not run yet. So it cannot see which providers only the state needs, and an override file lists
     /// them all.
     async fn fetch_providers(&self, context: &Context, locked: &[LockedProvider]) -> Result<(), Failure> {
-        let backend = context.data_dir().join("terraform.tfstate");
+        let backend = context.backend_file();
         let lock = context.dir.join(LOCK_FILE);
         let list = context.dir.join("plangate_override.tf.json");
         let entry = |(number, provider): (usize, &LockedProvider)| {

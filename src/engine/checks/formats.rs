@@ -12,13 +12,6 @@ pub enum ToolReport {
     Inconclusive(&'static str),
 }
 
-impl RawFinding {
-    /// Makes the file's path absolute, for a tool that has run in `dir`.
-    pub fn relative_to(self, dir: &std::path::Path) -> Self {
-        Self { file: self.file.map(|file| dir.join(file).display().to_string()), ..self }
-    }
-}
-
 impl ToolReport {
     pub fn has_error(&self) -> bool {
         matches!(self, Self::Findings(found) if found.iter().any(|found| found.finding.severity == Severity::Error))
@@ -44,6 +37,11 @@ impl RawFinding {
     fn on(mut self, resource: &Value) -> Self {
         self.finding.resource = resource.as_str().map(str::to_owned);
         self
+    }
+
+    /// Makes the file's path absolute, for a tool that has run in `dir`.
+    pub fn relative_to(self, dir: &std::path::Path) -> Self {
+        Self { file: self.file.map(|file| dir.join(file).display().to_string()), ..self }
     }
 }
 
@@ -214,7 +212,7 @@ fn sarif_result(run: &Value, result: &Value) -> RawFinding {
     let rule = items(&run["tool"]["driver"]["rules"]).find(|rule| rule["id"] == result["ruleId"]);
     let level = result.get("level").or(rule.and_then(|rule| rule["defaultConfiguration"].get("level")));
     let location = &result["locations"][0];
-    let uri = &result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"];
+    let uri = &location["physicalLocation"]["artifactLocation"]["uri"];
     let file = uri.as_str().map(|uri| {
         percent_encoding::percent_decode_str(uri.trim_start_matches("file://")).decode_utf8_lossy().into_owned()
     });

@@ -87,7 +87,7 @@ impl ToolOutput {
 
 impl<'a> CheckRunner<'a> {
     pub async fn new(mut session: Session<'a>, base: PathBuf, changed: Vec<PathBuf>) -> Result<Self, Failure> {
-        let redactor = redactor_for(&mut session).await?;
+        let redactor = session.updated_redactor().await?;
         Ok(Self { session, base, changed, initialized_dir: None, planned_values: None, planned_code: None, redactor })
     }
 
@@ -294,13 +294,4 @@ impl<'a> CheckRunner<'a> {
         let content = workdir.read(&copy.join(file)).ok()?;
         self.local_dirs().map(|dir| dir.join(name)).find(|file| workdir.read(file).is_ok_and(|own| own == content))
     }
-}
-
-/// Returns a redactor for the session's secrets. A stored plan brings its secrets along. Without a plan, they are
-/// collected from the code.
-async fn redactor_for(session: &mut Session<'_>) -> Result<Arc<Redactor>, Failure> {
-    if session.replay.is_none() {
-        session.collect_secrets(None).await?;
-    }
-    Ok(session.redactor().await?)
 }

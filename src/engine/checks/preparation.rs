@@ -6,7 +6,7 @@ use std::{
     process::Stdio,
 };
 
-use super::{CheckRunner, planned_code::PlannedCode, redactor_for, settings};
+use super::{CheckRunner, planned_code::PlannedCode, settings};
 use crate::{
     domain::{
         rules::Check,
@@ -51,7 +51,7 @@ impl CheckRunner<'_> {
         self.session.given_values = Some(values.write_arguments(workdir, &workdir.scratch("arguments"))?);
         self.session.variables.extend(values.environment.clone());
         self.planned_values = Some(values);
-        self.redactor = redactor_for(&mut self.session).await?;
+        self.redactor = self.session.updated_redactor().await?;
         Ok(())
     }
 
@@ -82,7 +82,7 @@ impl CheckRunner<'_> {
                 self.session.custom(step).await?;
             }
         }
-        self.redactor = redactor_for(&mut self.session).await?;
+        self.redactor = self.session.updated_redactor().await?;
         Ok(())
     }
 
@@ -148,7 +148,7 @@ impl CheckRunner<'_> {
             let initialized = self.run_steps_and_init().await;
             // The secrets are collected again, because the steps may have set variables and `init` has fetched the
             // modules.
-            self.redactor = redactor_for(&mut self.session).await?;
+            self.redactor = self.session.updated_redactor().await?;
             self.initialized_dir = Some(initialized?);
         }
         Ok(())

@@ -50,20 +50,12 @@ impl Releases {
     pub(in crate::engine) async fn list(&self, distribution: Distribution) -> anyhow::Result<Vec<Version>> {
         let names: Vec<String> = match distribution {
             Distribution::Terraform => {
-                let json =
-                    self.get(base(&self.terraform_mirror, TERRAFORM), "terraform/index.json").await?.text().await;
-                serde_json::from_str::<List<BTreeMap<_, IgnoredAny>>>(&json.map_err(without_url)?)?
-                    .versions
-                    .into_keys()
-                    .collect()
+                let json = self.get_text(base(&self.terraform_mirror, TERRAFORM), "terraform/index.json").await?;
+                serde_json::from_str::<List<BTreeMap<_, IgnoredAny>>>(&json)?.versions.into_keys().collect()
             }
             Distribution::OpenTofu => {
-                let json = self.get(base(&self.opentofu_mirror, OPENTOFU_LIST), "api.json").await?.text().await;
-                serde_json::from_str::<List<Vec<Listed>>>(&json.map_err(without_url)?)?
-                    .versions
-                    .into_iter()
-                    .map(|listed| listed.id)
-                    .collect()
+                let json = self.get_text(base(&self.opentofu_mirror, OPENTOFU_LIST), "api.json").await?;
+                serde_json::from_str::<List<Vec<Listed>>>(&json)?.versions.into_iter().map(|listed| listed.id).collect()
             }
         };
         Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
@@ -129,6 +121,10 @@ impl Releases {
              the server's --tf-download-key-files",
             problems.join(", and ")
         )
+    }
+
+    async fn get_text(&self, base: &str, path: &str) -> anyhow::Result<String> {
+        Ok(self.get(base, path).await?.text().await.map_err(without_url)?)
     }
 
     async fn get_small_file(&self, base: &str, path: &str) -> anyhow::Result<Vec<u8>> {

@@ -121,13 +121,19 @@ impl Session<'_> {
     /// usually why the step has failed.
     pub(in crate::engine) async fn redact_failure<T>(&mut self, result: Result<T, Failure>) -> Result<T, Failure> {
         let Err(Failure::User(text)) = result else { return result };
-        if self.replay.is_none() {
-            self.collect_secrets(None).await?;
-        }
-        let redactor = self.redactor().await?;
+        let redactor = self.updated_redactor().await?;
         let workdir = self.workdir.clone();
         let redact = move || workdir.transcribe_setup(&redactor).and_then(|()| redactor.excerpt(text.as_bytes()));
         Err(Failure::User(blocking(redact).await?))
+    }
+
+    /// Collects the secrets of the steps so far, and returns a redactor for them. A restored plan has brought its
+    /// secrets along, so nothing is collected for it.
+    pub(in crate::engine) async fn updated_redactor(&mut self) -> Result<Arc<Redactor>, Failure> {
+        if self.replay.is_none() {
+            self.collect_secrets(None).await?;
+        }
+        Ok(self.redactor().await?)
     }
 
     /// Returns a redactor for the secrets that are known so far.

@@ -96,11 +96,6 @@ impl Secrets {
         self.extend(found);
     }
 
-    #[cfg(test)]
-    pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     /// Saves the secrets with the plan, for its checks and its apply.
     pub(super) fn save(&self, workdir: &Workdir) -> io::Result<()> {
         workdir.write_json(&workdir.saved().join(FILE), self)

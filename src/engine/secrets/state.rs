@@ -323,6 +323,6 @@ mod tests {
     async fn an_encrypted_state_is_not_taken_for_one_without_secrets() {
         let sensitivity = PlannedSensitivity::default();
         assert!(StateSecrets::of_file(&br#"{"serial": 1, "encrypted_data": "AA=="}"#[..], &sensitivity).await.is_err());
-        assert!(StateSecrets::of_file(&b"\n"[..], &sensitivity).await.unwrap().secrets.is_empty());
+        assert!(StateSecrets::of_file(&b"\n"[..], &sensitivity).await.unwrap().secrets.0.is_empty());
     }
 }

@@ -41,7 +41,7 @@ impl Session<'_> {
             // This is a second plan in the same checkout. The root's code has run by now, so nothing may be cached.
             return self.init(extra).await.map(|()| false);
         }
-        let key = if extra.is_empty() { self.init_key() } else { None };
+        let key = self.init_key(extra);
         let cached = key.as_ref().and_then(|key| self.engine_tools.init_cache.entries().get(key).cloned());
         let context = self.default_context();
         if let Some(cached) = cached
@@ -60,13 +60,13 @@ impl Session<'_> {
     }
 
     pub(in crate::engine) async fn init_and_cache(&self, extra: &[String]) -> Result<(), Failure> {
-        let key = if extra.is_empty() { self.init_key() } else { None };
+        let key = self.init_key(extra);
         self.init(extra).await?;
         // A different key means that `init` has changed the lock file. A different backend means that the engine has
         // read other code than the index did.
         let backend = || self.default_context().backend(self.workdir).ok().map(|backend| backend.digest());
         let is_as_keyed =
-            |key: &Digest| self.init_key().as_ref() == Some(key) && backend().as_ref() == self.literal_backend();
+            |key: &Digest| self.init_key(extra).as_ref() == Some(key) && backend().as_ref() == self.literal_backend();
         if let Some(key) = key.filter(is_as_keyed) {
             let cached = FILES.map(|name| self.workdir.read(&self.dir().join(name)).ok());
             let mut entries = self.engine_tools.init_cache.entries();
@@ -83,11 +83,12 @@ impl Session<'_> {
     }
 
     /// Returns the digest of everything that `init` reads, or `None` if its inputs are not fully known.
-    fn init_key(&self) -> Option<Digest> {
+    fn init_key(&self, extra: &[String]) -> Option<Digest> {
         let root = self.root;
         let variables = self.all_variables();
         let backend = self.literal_backend()?;
-        let has_more_args = ["TF_CLI_ARGS", "TF_CLI_ARGS_init"].iter().any(|name| variables.contains_key(*name));
+        let has_more_args =
+            !extra.is_empty() || ["TF_CLI_ARGS", "TF_CLI_ARGS_init"].iter().any(|name| variables.contains_key(*name));
         let place = format!(
             "{:?} {:?} {} {} {:?}",
             variables.get("BASE_REPO_OWNER"),

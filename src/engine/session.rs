@@ -1,12 +1,6 @@
 //! [`Session`], which runs the steps of one root's workflow in one checkout.
 
-use std::{
-    collections::BTreeMap,
-    ffi::OsStr,
-    io,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, ffi::OsStr, io, path::PathBuf, sync::Arc};
 
 use tokio::process::Command;
 
@@ -24,6 +18,7 @@ use super::{
     steps::{
         custom::{self, Recording},
         init_cache::InitCache,
+        terragrunt::is_in_unit,
     },
 };
 use crate::{
@@ -261,11 +256,4 @@ pub(super) fn encrypted_step_failure() -> Failure {
     Failure::User(
         "The root's workflow was stored with an artifact key that this server does not have. Comment /plan.".to_owned(),
     )
-}
-
-/// Whether `dir` is the directory `unit`, or Terragrunt's copy of it.
-pub(super) fn is_in_unit(dir: &Path, unit: &Path) -> bool {
-    let copied = dir.ancestors().filter(|above| above.ends_with(".terragrunt-cache")).last();
-    let original = copied.and_then(Path::parent).unwrap_or(dir);
-    original.canonicalize().is_ok_and(|real| unit.canonicalize().is_ok_and(|unit| real == unit))
 }

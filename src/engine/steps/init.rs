@@ -1,24 +1,20 @@
-//! Running `init`, finding out where the state is, and removing a state lock.
-
-use std::path::Path;
+//! Running `init` and the steps that lead up to it, and removing a state lock.
 
 use tokio::process::Command;
 
 use crate::{
     domain::{
-        base::Digest,
         command::LockId,
-        terraform::{Driver, EngineStep, StateKey, StateLocation, Step},
+        terraform::{Driver, EngineStep, Step},
     },
     engine::{
         Session,
         calls::context::{Context, Subcommand, WORKSPACE},
         inputs::{source, values},
         output::errors,
-        session::is_in_unit,
+        session::encrypted_step_failure,
     },
     fault::Failure,
-    forge::StateAddresses,
 };
 
 impl Session<'_> {
@@ -69,54 +65,19 @@ impl Session<'_> {
         Ok(init)
     }
 
-    pub(in crate::engine) async fn state_location(&self, context: &Context) -> Result<StateLocation, Failure> {
-        let is_our_init = |step: &Step| matches!(step, Step::Engine(EngineStep::Init | EngineStep::Plan, _));
-        let has_run_here = context.data_dir().exists()
-            || self.dir().join(".terragrunt-cache").exists()
-            || self
-                .workdir
-                .engine_calls()?
-                .iter()
-                .any(|call| call.is_a_plan() && is_in_unit(&call.context.dir, &self.dir()));
-        if !has_run_here && !self.root.setup.workflow.plan.iter().any(is_our_init) {
-            // A script has run the engine in several places or not at all, so the root's identity stands in for its
-            // state.
-            let own = || {
-                StateLocation::Backend(StateKey(Digest::of([
-                    "root",
-                    self.repo(),
-                    self.root.id.dir.as_str(),
-                    self.root.id.workspace.as_str(),
-                ])))
-            };
-            return Ok(self.root.state.clone().unwrap_or_else(own));
+    /// Runs steps that change no state, and returns the context that they have set up.
+    pub(in crate::engine) async fn run_setup(&mut self, steps: &[Step]) -> Result<Context, Failure> {
+        for step in steps {
+            match step {
+                Step::Engine(EngineStep::Init, extra) => self.init(extra).await?,
+                Step::Encrypted(_) => return Err(encrypted_step_failure()),
+                Step::Engine(..) => {}
+                Step::Custom(step) => _ = self.custom(step).await?,
+            }
         }
-        let backend = context.backend(self.workdir)?;
-        let workspace = context.workspace(self.workdir)?;
-        if backend.local_file(&workspace).is_some_and(|file| Path::new(&file).starts_with(self.workdir.path())) {
-            return Ok(StateLocation::Checkout);
-        }
-        let location = backend.location(&workspace, &context.variables).ok_or_else(|| {
-            Failure::User(format!(
-                "The {} backend's settings do not say where the state is. Add the missing settings.",
-                backend.kind
-            ))
-        })?;
-        let StateAddresses { aliases, hidden } =
-            self.forges.state_aliases(backend.http_address(&context.variables)).await?;
-        if !hidden.is_empty() {
-            return Err(Failure::User(
-                "The state's address names its project by a path, and the bot cannot see that project, so it cannot \
-                 tell which other roots have the same state. Put the project's id in the address, or give the bot the \
-                 role Reporter there."
-                    .to_owned(),
-            ));
-        }
-        Ok(aliases.location(location))
-    }
-
-    fn repo(&self) -> &str {
-        self.variables.get("BASE_REPO_NAME").map_or("", String::as_str)
+        let context = self.context_in_the_workspace()?;
+        self.select_workspace(&context)?;
+        Ok(context)
     }
 
     /// Removes a state lock. The plan stage runs first as far as its `init`, so that the backend is set up as for a

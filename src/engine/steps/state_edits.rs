@@ -4,7 +4,7 @@ use super::plan::Planned;
 use crate::{
     domain::{
         base::DigestKey,
-        terraform::{ChangeCounts, ChangedOutputs, EngineStep, Outline, PlanArgs, PlanHints, StateEdit, Step},
+        terraform::{ChangeCounts, ChangedOutputs, Outline, PlanArgs, PlanHints, StateEdit},
     },
     engine::{
         Session, Workdir,
@@ -14,7 +14,6 @@ use crate::{
         },
         inputs::{root_values::PlannedVariables, values},
         output::plan_json::StateInPlan,
-        session::encrypted_step_failure,
     },
     fault::{Failure, blocking},
 };
@@ -84,21 +83,6 @@ impl Session<'_> {
                 ..planned
             }
         }))
-    }
-
-    /// Runs steps that change no state, and returns the context that they have set up.
-    pub(in crate::engine) async fn run_setup(&mut self, steps: &[Step]) -> Result<Context, Failure> {
-        for step in steps {
-            match step {
-                Step::Engine(EngineStep::Init, extra) => self.init(extra).await?,
-                Step::Encrypted(_) => return Err(encrypted_step_failure()),
-                Step::Engine(..) => {}
-                Step::Custom(step) => _ = self.custom(step).await?,
-            }
-        }
-        let context = self.context_in_the_workspace()?;
-        self.select_workspace(&context)?;
-        Ok(context)
     }
 
     /// Expands the addresses of a `state rm` or a `state mv`. One address can stand for many instances, and the reviewer

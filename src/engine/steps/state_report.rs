@@ -1,14 +1,18 @@
 //! What the engine says about a root's state: after a plan, or after only an `init`.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, path::Path};
 
+use super::terragrunt::is_in_unit;
 use crate::{
     domain::{
         base::{Digest, DigestKey},
-        terraform::{EngineReport, Parameters, PlanArgs, ReportedState, StateContent, StateLocation},
+        terraform::{
+            EngineReport, EngineStep, Parameters, PlanArgs, ReportedState, StateContent, StateKey, StateLocation, Step,
+        },
     },
     engine::{Session, calls::context::Context, output::plan_json::StateInPlan},
     fault::Failure,
+    forge::StateAddresses,
 };
 
 /// A root's state, as the engine has found it.
@@ -83,6 +87,53 @@ impl Session<'_> {
         let located = located.await;
         self.store_new_providers().await;
         self.redact_failure(located).await
+    }
+
+    pub(super) async fn state_location(&self, context: &Context) -> Result<StateLocation, Failure> {
+        let is_our_init = |step: &Step| matches!(step, Step::Engine(EngineStep::Init | EngineStep::Plan, _));
+        let has_run_here = context.data_dir().exists()
+            || self.dir().join(".terragrunt-cache").exists()
+            || self
+                .workdir
+                .engine_calls()?
+                .iter()
+                .any(|call| call.is_a_plan() && is_in_unit(&call.context.dir, &self.dir()));
+        if !has_run_here && !self.root.setup.workflow.plan.iter().any(is_our_init) {
+            // A script has run the engine in several places or not at all, so the root's identity stands in for its
+            // state.
+            let repo = self.variables.get("BASE_REPO_NAME").map_or("", String::as_str);
+            let own = || {
+                StateLocation::Backend(StateKey(Digest::of([
+                    "root",
+                    repo,
+                    self.root.id.dir.as_str(),
+                    self.root.id.workspace.as_str(),
+                ])))
+            };
+            return Ok(self.root.state.clone().unwrap_or_else(own));
+        }
+        let backend = context.backend(self.workdir)?;
+        let workspace = context.workspace(self.workdir)?;
+        if backend.local_file(&workspace).is_some_and(|file| Path::new(&file).starts_with(self.workdir.path())) {
+            return Ok(StateLocation::Checkout);
+        }
+        let location = backend.location(&workspace, &context.variables).ok_or_else(|| {
+            Failure::User(format!(
+                "The {} backend's settings do not say where the state is. Add the missing settings.",
+                backend.kind
+            ))
+        })?;
+        let StateAddresses { aliases, hidden } =
+            self.forges.state_aliases(backend.http_address(&context.variables)).await?;
+        if !hidden.is_empty() {
+            return Err(Failure::User(
+                "The state's address names its project by a path, and the bot cannot see that project, so it cannot \
+                 tell which other roots have the same state. Put the project's id in the address, or give the bot the \
+                 role Reporter there."
+                    .to_owned(),
+            ));
+        }
+        Ok(aliases.location(location))
     }
 
     async fn state_address(&self, context: &Context) -> Result<String, Failure> {

@@ -1,6 +1,10 @@
 //! Running the engine through Terragrunt, and refusing plans that rest on Terragrunt's mock outputs.
 
-use std::{fs::File, io, path::PathBuf};
+use std::{
+    fs::File,
+    io,
+    path::{Path, PathBuf},
+};
 
 use tokio::process::Command;
 
@@ -17,7 +21,6 @@ use crate::{
         },
         output::printed_json::{self, Printed},
         secrets::Outputs,
-        session::is_in_unit,
     },
     fault::Failure,
 };
@@ -40,6 +43,13 @@ fn merged_mock_failure(path: &MockPath, dependency: &str) -> Failure {
              dependency first, or remove the mock."
         )
     })
+}
+
+/// Whether `dir` is the directory `unit`, or Terragrunt's copy of it.
+pub fn is_in_unit(dir: &Path, unit: &Path) -> bool {
+    let copied = dir.ancestors().filter(|above| above.ends_with(".terragrunt-cache")).last();
+    let original = copied.and_then(Path::parent).unwrap_or(dir);
+    original.canonicalize().is_ok_and(|real| unit.canonicalize().is_ok_and(|unit| real == unit))
 }
 
 /// Removes the end of Terragrunt's stderr, where it repeats the engine's error with the whole command line.

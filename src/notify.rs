@@ -62,7 +62,7 @@ impl Notifier {
                 let message = json!({ "channel": channel, "text": text });
                 let response = send(post.bearer_auth(token.expose_secret()), &message).await?;
                 let retry_after = retry_after(&response);
-                let answer = response.bytes().await.map_err(unreachable)?;
+                let answer = response.bytes().await.map_err(connection_fault)?;
                 let answer: Value = serde_json::from_slice(&answer).map_err(Fault::outage)?;
                 let error = answer["error"].as_str().unwrap_or_default();
                 let cause = format!("Slack has not posted in {channel}: {error}");
@@ -80,7 +80,7 @@ impl Notifier {
 
 async fn send(request: reqwest::RequestBuilder, body: &Value) -> Result<reqwest::Response, Fault> {
     let request = request.header(CONTENT_TYPE, "application/json").body(body.to_string()).timeout(TIMEOUT);
-    let response = request.send().await.map_err(unreachable)?;
+    let response = request.send().await.map_err(connection_fault)?;
     let status = response.status();
     let cause = format!("the recipient answered {status}");
     if status.is_server_error() || matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT) {
@@ -95,6 +95,6 @@ fn retry_after(response: &reqwest::Response) -> Option<Duration> {
 }
 
 /// Leaves the URL out of the error, because the URL may be a secret.
-fn unreachable(error: reqwest::Error) -> Fault {
+fn connection_fault(error: reqwest::Error) -> Fault {
     Fault::outage(format!("cannot reach the recipient: {:#}", anyhow::Error::from(error.without_url())))
 }

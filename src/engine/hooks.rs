@@ -75,7 +75,7 @@ async fn run_in(
             let output = blocking(move || Excerpt::unredacted(io::BufReader::new(log))).await?.text;
             let redacted = matcher.redact(&output);
             let shown = truncate_middle(&redacted, MAX_OUTPUT_BYTES);
-            return Err(Failure::User(format!("{shown}\n{}", custom::ending(code))));
+            return Err(Failure::User(format!("{shown}\n{}", custom::describe_exit(code))));
         }
     }
     Ok(())

@@ -16,7 +16,7 @@ use super::{
     output::capture::Capture,
     secrets::RemoteState,
     steps::{
-        custom::{self, Recording},
+        custom::{self, StepCapture},
         init_cache::InitCache,
         terragrunt::is_in_unit,
     },
@@ -236,18 +236,18 @@ impl<'a> Session<'a> {
     pub(super) async fn custom(&mut self, step: &CustomStep) -> Result<(String, String), Failure> {
         let mut output = String::new();
         if let Some(script) = step.script() {
-            let (recording, [stdout, stderr]) = Recording::start(step, || self.workdir.unnamed_file())?;
+            let (capture, [stdout, stderr]) = StepCapture::start(step, || self.workdir.unnamed_file())?;
             let mut command = self.command(&script.shell);
             command.args(custom::arguments(script)).stdout(stdout).stderr(stderr);
             let (mut child, group) = ProcessGroup::spawn(command, self.workdir.sandbox())?;
             self.scripts.push(group);
             let code = child.wait().await?.code();
-            output = blocking(move || recording.finish(code, Capture::finish)).await?;
+            output = blocking(move || capture.finish(code, Capture::finish)).await?;
             if code != Some(0) {
                 return Err(Failure::User(custom::failure(step, output, code)));
             }
         }
-        let shown = custom::apply_output(step, &output, &mut self.variables).map_err(Failure::User)?;
+        let shown = custom::handle_output(step, &output, &mut self.variables).map_err(Failure::User)?;
         Ok((output, shown))
     }
 }

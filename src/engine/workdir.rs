@@ -276,6 +276,7 @@ impl Workdir {
         self.scratch("plan.json")
     }
 
+    /// The path of `name` in the run's folder, outside both the checkout and the artifact.
     pub fn scratch(&self, name: &str) -> PathBuf {
         self.dir.join(name)
     }

@@ -71,6 +71,7 @@ pub struct EngineTask {
     pub args: Vec<String>,
     /// The workflow's `extra_args`, which follow `args` once their variables are expanded.
     pub extra: Vec<String>,
+    /// The arguments that must come after all flags, such as the plan file.
     pub last: Vec<String>,
     pub variables: Variables,
     /// The file that gets the command's stdout. With `None`, stdout goes to the log.
@@ -100,7 +101,7 @@ impl ApplySpec {
     }
 }
 
-struct Stage<'a> {
+struct StageRunner<'a> {
     dir: &'a Path,
     log: PipeWriter,
     variables: Variables,
@@ -122,7 +123,7 @@ pub fn supervise(dir: &Path) -> io::Result<()> {
         return writeln!(progress, "The server stalled for too long, so the engine was not started.");
     }
     let (capture, log) = Capture::start_watching(log_file, transcript::progress_watcher(progress))?;
-    let mut stage = Stage { dir, log, variables: Variables::new() };
+    let mut stage = StageRunner { dir, log, variables: Variables::new() };
     let code =
         tasks.iter().map(|task| stage.run(task)).find(|code| !matches!(code, Ok(Some(0)))).unwrap_or(Ok(Some(0)));
     let has_only_scripts = tasks.iter().all(|task| matches!(task, Task::Custom(_)));
@@ -133,7 +134,7 @@ pub fn supervise(dir: &Path) -> io::Result<()> {
         _ => Ok(()),
     };
     drop(stage);
-    let logged = capture.finish_patiently();
+    let logged = capture.finish_waiting_for_room();
     if let Some(code) = code? {
         // Without this file the apply counts as interrupted. The server waits for as long as the supervisor lives.
         until_there_is_room(|| write_exit_code(dir, code))?;
@@ -148,7 +149,7 @@ fn write_exit_code(dir: &Path, code: i32) -> io::Result<()> {
     Ok(file.persist(dir.join(EXIT_CODE_FILE)).map(drop)?)
 }
 
-impl Stage<'_> {
+impl StageRunner<'_> {
     fn run(&mut self, task: &Task) -> io::Result<Option<i32>> {
         if self.dir.join(INTERRUPT_FILE).exists() {
             return writeln!(self.log, "The apply was cancelled before this step.").map(|()| Some(INTERRUPTED));
@@ -198,15 +199,15 @@ impl Stage<'_> {
                 command.stdout(self.log.try_clone()?).stderr(self.log.try_clone()?);
                 code = self.wait_for(command)?;
             } else {
-                let (recording, [stdout, stderr]) =
-                    custom::Recording::start(step, || until_there_is_room(|| tempfile::tempfile_in(self.dir)))?;
+                let (capture, [stdout, stderr]) =
+                    custom::StepCapture::start(step, || until_there_is_room(|| tempfile::tempfile_in(self.dir)))?;
                 command.stdout(stdout).stderr(stderr);
                 code = self.wait_for(command)?;
-                output = recording.finish(code, Capture::finish_patiently)?;
+                output = capture.finish(code, Capture::finish_waiting_for_room)?;
             }
         }
         let (text, code) = match code {
-            Some(0) => custom::apply_output(step, &output, &mut self.variables)
+            Some(0) => custom::handle_output(step, &output, &mut self.variables)
                 .map_or_else(|why| (why, Some(1)), |text| (text, code)),
             _ => (custom::failure(step, output, code), code),
         };

@@ -40,7 +40,7 @@ impl RawFinding {
     }
 
     /// Makes the file's path absolute, for a tool that has run in `dir`.
-    pub fn relative_to(self, dir: &std::path::Path) -> Self {
+    pub fn with_absolute_path(self, dir: &std::path::Path) -> Self {
         Self { file: self.file.map(|file| dir.join(file).display().to_string()), ..self }
     }
 }

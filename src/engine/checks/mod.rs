@@ -78,7 +78,7 @@ impl ToolOutput {
             _ => code.is_some_and(|code| codes.contains(&code)),
         };
         let unread = || {
-            format!("The tool's output is not a valid report.\n{output}\n{errors}\n{}", custom::ending(*code))
+            format!("The tool's output is not a valid report.\n{output}\n{errors}\n{}", custom::describe_exit(*code))
                 .replace("\n\n", "\n")
         };
         report.filter(is_valid).ok_or_else(|| Failure::User(unread()))
@@ -137,7 +137,7 @@ impl<'a> CheckRunner<'a> {
     async fn run_built_in(&mut self, tool: BuiltInTool, check: &Check) -> Result<ToolReport, Failure> {
         let args = self.session.expand(&check.args);
         match tool {
-            BuiltInTool::Fmt => self.format(&args).await,
+            BuiltInTool::Fmt => self.check_formatting(&args).await,
             BuiltInTool::Validate => self.run_engine(Subcommand::Validate, &args, formats::validate).await,
             BuiltInTool::Test => self.run_engine(Subcommand::Test, &args, formats::test).await,
             BuiltInTool::Tflint => self.scan(Scanner::Tflint, check.mode, &args).await,
@@ -146,7 +146,7 @@ impl<'a> CheckRunner<'a> {
             BuiltInTool::Conftest => {
                 self.conftest(self.tool("conftest", &["test", "--all-namespaces"])?, &self.base, &args).await
             }
-            BuiltInTool::Infracost => self.price(&args).await,
+            BuiltInTool::Infracost => self.estimate_cost(&args).await,
         }
     }
 
@@ -164,7 +164,7 @@ impl<'a> CheckRunner<'a> {
             .as_report(parse(&printed.output).filter(|report| printed.code == Some(0) || report.has_error()), &[0, 1])
     }
 
-    async fn price(&self, args: &[String]) -> Result<ToolReport, Failure> {
+    async fn estimate_cost(&self, args: &[String]) -> Result<ToolReport, Failure> {
         let mut command = self.tool("infracost", &["breakdown", "--format=json", "--no-color", "--path"])?;
         command.arg(self.session.workdir.show_file()).args(args).current_dir(&self.base).env("PWD", &self.base);
         self.run_and_parse(command, &[0], formats::infracost).await.map_err(|error| match error {
@@ -187,7 +187,7 @@ impl<'a> CheckRunner<'a> {
         matches!(self.session.root.setup.driver, Driver::Terragrunt { stack: Some(_), .. })
     }
 
-    async fn format(&self, args: &[String]) -> Result<ToolReport, Failure> {
+    async fn check_formatting(&self, args: &[String]) -> Result<ToolReport, Failure> {
         let mut unformatted = Vec::new();
         // A unit that a stack generates has no committed code of its own.
         for dir in self.local_dirs().skip(usize::from(self.is_generated_by_a_stack())) {
@@ -196,7 +196,7 @@ impl<'a> CheckRunner<'a> {
             command.args(args).arg(&context.dir);
             match self.run_and_parse(command, &[0, 3], formats::fmt).await? {
                 ToolReport::Findings(found) => {
-                    unformatted.extend(found.into_iter().map(|found| found.relative_to(&context.dir)))
+                    unformatted.extend(found.into_iter().map(|found| found.with_absolute_path(&context.dir)))
                 }
                 other => return Ok(other),
             }

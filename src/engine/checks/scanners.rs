@@ -87,7 +87,9 @@ impl CheckRunner<'_> {
         for configuration in code.configurations() {
             code.write(workdir, configuration)?;
             match self.run_scanner(scanner, args, &dir).await? {
-                ToolReport::Findings(more) => found.extend(more.into_iter().map(|finding| finding.relative_to(&dir))),
+                ToolReport::Findings(more) => {
+                    found.extend(more.into_iter().map(|finding| finding.with_absolute_path(&dir)))
+                }
                 other => return Ok(other),
             }
         }

@@ -60,14 +60,14 @@ impl ServerHome {
         self.dir.as_deref()
     }
 
-    /// Returns the paths that unapproved code must not change: `other`, and every path from which a server with `env`
-    /// gives its runs programs and settings.
-    pub fn read_only(&self, env: &ChildEnv, other: Option<&Path>) -> ReadOnly {
+    /// Returns the paths that unapproved code must not change: `short_link`, and every path from which a server with
+    /// `env` gives its runs programs and settings.
+    pub fn read_only(&self, env: &ChildEnv, short_link: Option<&Path>) -> ReadOnly {
         let located = LOCATIONS.iter().filter(|(_, content)| *content != Content::Cache).map(|(name, _)| *name);
         let named = located.chain(ONLY_READ).filter_map(|name| env.get(name)).flat_map(std::env::split_paths);
         let settings = named.filter(|path| path.is_absolute()).chain(std::env::current_exe());
         let homes = self.dir.iter().chain(&self.account_home).cloned().collect();
-        let settings = settings.chain(other.map(Path::to_owned)).collect();
+        let settings = settings.chain(short_link.map(Path::to_owned)).collect();
         ReadOnly::new(homes, env.path().collect(), settings, self.writable.clone())
     }
 

@@ -64,8 +64,9 @@ impl Capture {
         lock(&self.log).finish()
     }
 
-    /// Like [`Self::finish`], for output that cannot be had again. It waits for as long as the disk is full.
-    pub fn finish_patiently(self) -> io::Result<()> {
+    /// Like [`Self::finish`], but waits for as long as the disk is full, because an apply cannot be run again for its
+    /// output.
+    pub fn finish_waiting_for_room(self) -> io::Result<()> {
         let _ = self.drained.recv_timeout(DRAIN_TIMEOUT);
         until_there_is_room(|| lock(&self.log).finish())
     }

@@ -14,7 +14,7 @@ pub struct RenameCandidate {
     pub values: Value,
 }
 
-pub fn cause(action_reason: Option<&str>, paths: &[Vec<Value>]) -> ReplaceReason {
+pub fn replace_reason(action_reason: Option<&str>, paths: &[Vec<Value>]) -> ReplaceReason {
     // Only the first step of each path is shown, because a deeper step could be a key of a sensitive map.
     let mut names: Vec<_> = paths.iter().filter_map(|path| Some(path.first()?.as_str()?.to_owned())).collect();
     names.dedup();

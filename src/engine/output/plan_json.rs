@@ -282,8 +282,10 @@ impl PlanJson {
                     Some(Action::Destroy) if resource.deposed.is_none() => destroyed.push(candidate(change.before)?),
                     Some(Action::Add) => created.push(candidate(change.after)?),
                     Some(Action::Replace) => {
-                        let cause =
-                            hints::cause(resource.action_reason.as_deref(), &change.replace_paths.unwrap_or_default());
+                        let cause = hints::replace_reason(
+                            resource.action_reason.as_deref(),
+                            &change.replace_paths.unwrap_or_default(),
+                        );
                         found.causes.insert(resource.address.clone(), cause);
                     }
                     _ => {}

@@ -27,12 +27,12 @@ pub fn read_output(file: File) -> io::Result<String> {
 
 /// Captures what a step prints. The stdout of an `env` step is a variable's value and may be a secret, so its stderr is
 /// captured separately.
-pub struct Recording {
+pub struct StepCapture {
     output: (Capture, File),
     errors: Option<(Capture, File)>,
 }
 
-impl Recording {
+impl StepCapture {
     /// Also returns the pipes for the step's stdout and stderr. `new_file` must open a file for both reading and
     /// writing.
     pub fn start(step: &CustomStep, new_file: impl Fn() -> io::Result<File>) -> io::Result<(Self, [PipeWriter; 2])> {
@@ -60,7 +60,7 @@ impl Recording {
 
 /// Sets the variables that a successful step defines, and returns the text for the comment. The error is a message for
 /// the user.
-pub fn apply_output(step: &CustomStep, output: &str, variables: &mut Variables) -> Result<String, String> {
+pub fn handle_output(step: &CustomStep, output: &str, variables: &mut Variables) -> Result<String, String> {
     let value = output.strip_suffix('\n').unwrap_or(output);
     let (text, filters) = match step {
         CustomStep::Run(_, filters) => (output.to_owned(), filters),
@@ -84,10 +84,10 @@ pub fn failure(step: &CustomStep, output: String, code: Option<i32>) -> String {
         CustomStep::Run(_, filters) | CustomStep::ComputeVariables(_, filters) => &filters[..],
         _ => &[],
     };
-    format!("{}\n{}", filtered(output, filters).trim_end(), ending(code))
+    format!("{}\n{}", filtered(output, filters).trim_end(), describe_exit(code))
 }
 
-pub fn ending(code: Option<i32>) -> String {
+pub fn describe_exit(code: Option<i32>) -> String {
     code.map_or("The step was killed.".to_owned(), |code| format!("The step exited with code {code}."))
 }
 
@@ -173,11 +173,11 @@ mod tests {
         let step = CustomStep::ComputeVariables(any_script(), Vec::new());
         let mut variables = Variables::new();
         assert_eq!(
-            apply_output(&step, "A=1=2,B=\"x,y\",C='z',D=\n", &mut variables).unwrap(),
+            handle_output(&step, "A=1=2,B=\"x,y\",C='z',D=\n", &mut variables).unwrap(),
             "Variables set: A, B, C, D\n"
         );
         assert_eq!(variables.into_values().collect::<Vec<_>>(), ["1=2", "x,y", "z", ""]);
-        assert!(apply_output(&step, "no pairs", &mut Variables::new()).is_err());
+        assert!(handle_output(&step, "no pairs", &mut Variables::new()).is_err());
     }
 
     #[test]
@@ -194,7 +194,7 @@ mod tests {
     fn a_failed_step_shows_hidden_output_but_stays_redacted() {
         let step =
             CustomStep::Run(any_script(), vec![OutputFilter::Hide, OutputFilter::Redact("(token: )\\w+".to_owned())]);
-        assert_eq!(apply_output(&step, "token: abc", &mut Variables::new()).unwrap(), "");
+        assert_eq!(handle_output(&step, "token: abc", &mut Variables::new()).unwrap(), "");
         assert_eq!(failure(&step, "token: abc".to_owned(), Some(3)), "token: <redacted>\nThe step exited with code 3.");
     }
 }

@@ -94,8 +94,8 @@ impl Session<'_> {
             StateEdit::Move { from, to, .. } => {
                 let instances = self.instances_at(context, std::slice::from_ref(from)).await?;
                 // A move that the engine would refuse must not cost a round of approvals.
-                let rehearsal = ["-dry-run", "-lock=false", from, to].map(str::to_owned);
-                context.query(self.workdir, Subcommand::StateMv, &rehearsal).await?;
+                let dry_run = ["-dry-run", "-lock=false", from, to].map(str::to_owned);
+                context.query(self.workdir, Subcommand::StateMv, &dry_run).await?;
                 Ok(StateEdit::Move { from: from.clone(), to: to.clone(), instances })
             }
         }

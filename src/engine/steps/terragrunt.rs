@@ -126,7 +126,7 @@ impl Session<'_> {
         }
         let known: Vec<_> =
             self.root.dependency_units.iter().map(|dir| self.workdir.checkout().join(dir.as_str())).collect();
-        let others = self.outputs_read(|call| !known.iter().any(|unit| is_in_unit(&call.context.dir, unit)))?;
+        let others = self.recorded_outputs(|call| !known.iter().any(|unit| is_in_unit(&call.context.dir, unit)))?;
         let others: Vec<_> = others.iter().map(Outputs::values).collect();
         match mocked_elsewhere.iter().find(|path| others.iter().all(|real| path.is_missing_from(real))) {
             Some(path) => Err(merged_mock_failure(path, "a dependency")),
@@ -138,7 +138,7 @@ impl Session<'_> {
     /// runs `terragrunt output`.
     pub(in crate::engine) async fn outputs_of(&self, unit: &RepoPath) -> Result<Outputs, Failure> {
         let dir = self.workdir.checkout().join(unit.as_str());
-        let read = || io::Result::Ok(self.outputs_read(|call| is_in_unit(&call.context.dir, &dir))?.pop());
+        let read = || io::Result::Ok(self.recorded_outputs(|call| is_in_unit(&call.context.dir, &dir))?.pop());
         if let Some(outputs) = read()? {
             return Ok(outputs);
         }
@@ -153,7 +153,7 @@ impl Session<'_> {
         })
     }
 
-    fn outputs_read(&self, is_wanted: impl Fn(&EngineCall) -> bool) -> io::Result<Vec<Outputs>> {
+    fn recorded_outputs(&self, is_wanted: impl Fn(&EngineCall) -> bool) -> io::Result<Vec<Outputs>> {
         let calls = self.workdir.engine_calls()?.into_iter().filter(is_wanted);
         let files = calls.filter_map(|call| if let CallKind::Outputs { file } = call.kind { Some(file) } else { None });
         let files = files.map(|file| self.workdir.open(&file)).collect::<io::Result<Vec<_>>>()?;

@@ -208,8 +208,7 @@ fn resolve(file: &File, validation: Validation<'_>) -> Result<AtlantisYaml, Line
         }
     }
     atlantis_yaml.preferences = file.preferences(atlantis_yaml.preferences, rules);
-    let discovery =
-        file.autodiscover.as_ref().map(|entry| LineError::check(entry, DiscoveryEntry::resolve)).transpose()?;
+    let discovery = LineError::check_optional(&file.autodiscover, DiscoveryEntry::resolve)?;
     if let Some(discovery) = discovery
         && rules.is_none_or(|rules| rules.discovery().is_none())
     {
@@ -369,7 +368,7 @@ impl ProjectEntry {
             }
             Ok(name.clone())
         };
-        let name = self.name.as_ref().map(|given| LineError::check(given, name)).transpose()?;
+        let name = LineError::check_optional(&self.name, name)?;
         Ok(RootId { dir, workspace: self.workspace.clone().unwrap_or_default(), name, former_state: None })
     }
 

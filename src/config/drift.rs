@@ -21,7 +21,7 @@ impl DriftEntry {
         let zone = |name: &String| {
             TimeZone::get(name).map_err(|_| format!("{name:?} is not a time zone, such as Europe/Berlin"))
         };
-        let zone = self.timezone.as_ref().map_or(Ok(TimeZone::UTC), |name| LineError::check(name, zone))?;
+        let zone = LineError::check_optional(&self.timezone, zone)?.unwrap_or(TimeZone::UTC);
         let drift = |text: &String| {
             let schedule =
                 text.parse().map_err(|error| format!("{text:?} is not a schedule, such as \"0 3 * * *\": {error}"))?;
@@ -31,8 +31,7 @@ impl DriftEntry {
                 .map(|_| drift)
                 .ok_or_else(|| format!("the schedule {text:?} never comes: fix its day and month"))
         };
-        self.schedule
-            .as_ref()
-            .map_or(Ok(DriftSchedule { schedule: None, zone: zone.clone() }), |text| LineError::check(text, drift))
+        let scheduled = LineError::check_optional(&self.schedule, drift)?;
+        Ok(scheduled.unwrap_or(DriftSchedule { schedule: None, zone }))
     }
 }

@@ -191,18 +191,10 @@ impl EnvironmentEntry {
             protected,
             approval: self.approval(protected)?,
             trigger: self.apply,
-            emergency: self
-                .emergency
-                .as_ref()
-                .map(|entry| LineError::check(entry, EmergencyEntry::resolve))
-                .transpose()?,
+            emergency: LineError::check_optional(&self.emergency, EmergencyEntry::resolve)?,
             credentials: self.credentials.clone(),
             checks: checks::resolve(&self.checks)?,
-            guards: self
-                .guards
-                .iter()
-                .map(|entry| LineError::check(entry, GuardEntry::resolve))
-                .collect::<Result<_, _>>()?,
+            guards: LineError::check_each(&self.guards, GuardEntry::resolve)?,
             drift: self.drift.as_ref().map(DriftEntry::resolve).transpose()?,
             queueing: QueueSettings {
                 group: self.resource_group.as_ref().map(|name| name.value.to_lowercase()),
@@ -212,16 +204,8 @@ impl EnvironmentEntry {
             },
             after: self.after.iter().map(|name| name.value.clone()).collect(),
             calendar: Calendar {
-                windows: self
-                    .windows
-                    .iter()
-                    .map(|entry| LineError::check(entry, WindowEntry::resolve))
-                    .collect::<Result<_, _>>()?,
-                freezes: self
-                    .freezes
-                    .iter()
-                    .map(|entry| LineError::check(entry, FreezeEntry::resolve))
-                    .collect::<Result<_, _>>()?,
+                windows: LineError::check_each(&self.windows, WindowEntry::resolve)?,
+                freezes: LineError::check_each(&self.freezes, FreezeEntry::resolve)?,
             },
         })
     }
@@ -240,7 +224,7 @@ impl EnvironmentEntry {
             )),
             count => Ok(count),
         };
-        let count = self.approvals.as_ref().map(|count| LineError::check(count, check)).transpose()?;
+        let count = LineError::check_optional(&self.approvals, check)?;
         let check_covers = |covers: &ApprovalCovers| match covers {
             ApprovalCovers::Layers if protected => {
                 Err("in a protected environment every plan is reviewed: write plan or changes, or protected: false"
@@ -248,7 +232,7 @@ impl EnvironmentEntry {
             }
             _ => Ok(*covers),
         };
-        let covers = self.approval_covers.as_ref().map(|covers| LineError::check(covers, check_covers)).transpose()?;
+        let covers = LineError::check_optional(&self.approval_covers, check_covers)?;
         Ok(ApprovalSettings { count, approvers, covers })
     }
 
@@ -293,8 +277,7 @@ fn project_glob(pattern: &str) -> Result<Glob, String> {
 }
 
 fn globs(patterns: &[Spanned<String>], glob: fn(&str) -> Result<Glob, String>) -> Result<GlobSet, LineError> {
-    let globs: Vec<_> =
-        patterns.iter().map(|pattern| LineError::check(pattern, |text| glob(text))).collect::<Result<_, _>>()?;
+    let globs = LineError::check_each(patterns, |text| glob(text))?;
     GlobSet::new(globs)
         .map_err(|error| LineError { line: patterns.first().map_or(1, |first| first.line), cause: error.to_string() })
 }

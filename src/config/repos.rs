@@ -196,7 +196,7 @@ impl Entry {
         };
         Ok(RepoEntry {
             id: self.id.0,
-            branch: self.branch.map(|branch| LineError::check(&branch, SlashedRegex::compile)).transpose()?,
+            branch: LineError::check_optional(&self.branch, SlashedRegex::compile)?,
             requirements: Requirements {
                 plan: self.plan_requirements,
                 apply: self.apply_requirements,
@@ -204,7 +204,7 @@ impl Entry {
             },
             environments: self.environments.map(|listed| environments::resolve(&listed, groups)).transpose()?,
             workflow: self.workflow.as_ref().map(defined).transpose()?,
-            discovery: self.autodiscover.map(|entry| LineError::check(&entry, DiscoveryEntry::resolve)).transpose()?,
+            discovery: LineError::check_optional(&self.autodiscover, DiscoveryEntry::resolve)?,
             hooks: [hooks(self.pre_workflow_hooks, HookTime::Before), hooks(self.post_workflow_hooks, HookTime::After)]
                 .concat(),
             checks: self.checks.as_ref().map(checks::resolve).transpose()?,

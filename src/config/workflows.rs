@@ -160,7 +160,7 @@ fn steps(stage: &Option<Stage>, allowed: &[EngineStep]) -> Result<Option<Vec<Ste
         step => Ok(step),
     };
     let entries = stage.as_ref().and_then(|stage| stage.steps.as_ref());
-    entries.map(|entries| entries.iter().map(|entry| LineError::check(entry, resolve)).collect()).transpose()
+    entries.map(|entries| LineError::check_each(entries, resolve)).transpose()
 }
 
 fn step(entry: &TextOr<StepEntry>) -> Result<Step, String> {

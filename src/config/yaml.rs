@@ -58,6 +58,17 @@ impl LineError {
         resolve(&value.value).map_err(|cause| Self::at(value, cause))
     }
 
+    pub fn check_optional<T, R>(
+        value: &Option<Spanned<T>>,
+        resolve: impl FnOnce(&T) -> Result<R, String>,
+    ) -> Result<Option<R>, Self> {
+        value.as_ref().map(|value| Self::check(value, resolve)).transpose()
+    }
+
+    pub fn check_each<T, R>(values: &[Spanned<T>], resolve: impl Fn(&T) -> Result<R, String>) -> Result<Vec<R>, Self> {
+        values.iter().map(|value| Self::check(value, &resolve)).collect()
+    }
+
     pub fn in_file(self, name: &str) -> anyhow::Error {
         anyhow!("{name}:{}: {}", self.line, self.cause)
     }

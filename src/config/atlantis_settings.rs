@@ -6,13 +6,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use clap::{Arg, ArgAction, Args, Command};
+use clap::{Arg, Args, Command};
 use secrecy::SecretString;
 
 use super::{
     ServerFlags, flag_file,
-    flag_sources::is_secret,
-    flags::unsupported::{IGNORED, REFUSED, UnsupportedGroup},
+    flag_sources::{is_secret, is_switch},
+    flags::unsupported::{IGNORED, REFUSED, UnsupportedGroup, reasons},
 };
 use crate::domain::rules::{AtlantisFlags, FlagProblem, FlagValue};
 
@@ -90,13 +90,8 @@ impl AtlantisSettings {
     }
 
     fn among(&self, groups: &'static [UnsupportedGroup]) -> impl Iterator<Item = (&'static str, &'static str)> {
-        let flags = groups.iter().flat_map(|group| group.flags.iter().map(|(flag, _)| (*flag, group.reason)));
-        flags.filter(|(flag, _)| self.flags.is_on(flag))
+        reasons(groups).filter(|(flag, _)| self.flags.is_on(flag))
     }
-}
-
-fn is_switch(arg: &Arg) -> bool {
-    matches!(arg.get_action(), ArgAction::SetTrue)
 }
 
 /// Kubernetes sets these variables in every pod if a service is named atlantis.

@@ -37,7 +37,7 @@ pub fn add_sources(command: Command, server: &Command, args: &[OsString]) -> any
 
 /// Lets a switch be written as `--flag` or `--flag=false`, so that one source can turn off what another turned on.
 fn with_optional_value(arg: Arg) -> Arg {
-    if !matches!(arg.get_action(), ArgAction::SetTrue) {
+    if !is_switch(&arg) {
         return arg;
     }
     let arg = arg.action(ArgAction::Set).num_args(0..=1).require_equals(true).value_parser(BoolishValueParser::new());
@@ -58,6 +58,10 @@ fn from_environment(arg: Arg) -> Arg {
 
 pub fn variable(prefix: &str, flag: &str) -> String {
     format!("{prefix}{}", flag.replace('-', "_").to_ascii_uppercase())
+}
+
+pub fn is_switch(arg: &Arg) -> bool {
+    matches!(arg.get_action(), ArgAction::SetTrue)
 }
 
 pub fn is_secret(arg: &Arg) -> bool {

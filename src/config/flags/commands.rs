@@ -15,8 +15,8 @@ use crate::domain::{
 #[command(next_help_heading = "Commands")]
 pub struct CommandFlags {
     /// The commands that comments may use. You can add import and state, or write all
-    #[arg(long, value_name = "COMMANDS", value_parser = permissions, default_value = "version,plan,apply,unlock,approve_policies,cancel")]
-    allow_commands: Permissions,
+    #[arg(long, value_name = "COMMANDS", value_parser = allowed_commands, default_value = "version,plan,apply,unlock,approve_policies,cancel")]
+    allow_commands: AllowedCommands,
     /// Which teams may use which commands on GitHub and Gitea, as in sre:*,dev:plan [default: anyone with write access]
     #[arg(long, value_name = "TEAM:COMMAND", value_delimiter = ',')]
     gh_team_allowlist: Vec<TeamGrant>,
@@ -47,7 +47,7 @@ pub struct CommandFlags {
 }
 
 #[derive(Clone)]
-struct Permissions(Vec<Permission>);
+struct AllowedCommands(Vec<Permission>);
 
 impl CommandFlags {
     fn allowlists(&self, accounts: &[Account]) -> BTreeMap<String, Vec<TeamGrant>> {
@@ -80,12 +80,12 @@ impl CommandFlags {
     }
 }
 
-fn permissions(list: &str) -> Result<Permissions, String> {
+fn allowed_commands(list: &str) -> Result<AllowedCommands, String> {
     let named = |name: &str| match name.parse() {
         Ok(permission) => Ok(vec![permission]),
         Err(_) if name.eq_ignore_ascii_case("all") => Ok(Permission::VARIANTS.to_vec()),
         Err(_) => Err(format!("{name} is not a command: write a list such as plan,apply,unlock, or all")),
     };
     let names = list.split(',').map(str::trim).filter(|name| !name.is_empty());
-    Ok(Permissions(names.map(named).collect::<Result<Vec<_>, _>>()?.concat()))
+    Ok(AllowedCommands(names.map(named).collect::<Result<Vec<_>, _>>()?.concat()))
 }

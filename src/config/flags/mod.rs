@@ -170,9 +170,9 @@ impl ServerFlags {
 
     /// The files outside the data directory that no child process may read or change.
     pub fn private_files(&self) -> impl Iterator<Item = PathBuf> {
-        let own = [&self.repos.repo_config, &self.http.ssl_key_file].into_iter().chain(self.forges.files());
+        let own = [&self.repos.repo_config, &self.http.ssl_key_file].into_iter().chain(self.forges.private_files());
         let keys = self.trust.oidc_key_files.iter().chain(&self.engines.tf_download_key_files);
-        own.flatten().chain(keys).cloned().chain(self.storage.files())
+        own.flatten().chain(keys).cloned().chain(self.storage.private_files())
     }
 }
 
@@ -209,11 +209,11 @@ impl RepoFlags {
         }
     }
 
-    fn warn_of_unused_keys(&self, config: &ParsedRepos) {
-        for key in &config.ignored_keys {
+    fn warn_of_unused_keys(&self, rules: &ParsedRepos) {
+        for key in &rules.ignored_keys {
             tracing::warn!("{key} in repos.yaml has no effect: see atlantis-compat.md");
         }
-        if !self.enable_policy_checks && !config.policies.sets.is_empty() {
+        if !self.enable_policy_checks && !rules.policies.sets.is_empty() {
             tracing::warn!("policies in repos.yaml has no effect without --enable-policy-checks");
         }
     }
@@ -227,6 +227,15 @@ fn nonempty_secret(secret: &Option<SecretString>) -> Option<SecretString> {
 /// The trimmed items of a comma-separated list, without the empty ones.
 fn items(list: &[String]) -> Vec<String> {
     list.iter().map(|item| item.trim().to_owned()).filter(|item| !item.is_empty()).collect()
+}
+
+/// Replaces a leading `~`, which no shell has expanded in a variable or a config file. Returns `None` if that needs a
+/// home directory and there is none.
+fn expand_home(path: &Path) -> Option<PathBuf> {
+    match path.strip_prefix("~") {
+        Ok(rest) => Some(std::env::home_dir()?.join(rest)),
+        Err(_) => Some(path.to_owned()),
+    }
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {

@@ -10,7 +10,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use url::Url;
 
-use super::nonempty_secret;
+use super::{nonempty_secret, web_address};
 use crate::{
     config::yaml,
     domain::{
@@ -89,11 +89,7 @@ impl NotificationFlags {
                 channel: entry.channel.clone().context("a webhook of the kind slack needs a channel")?,
             },
             Kind::Http => {
-                let url = entry
-                    .url
-                    .as_ref()
-                    .and_then(|url| Url::parse(url).ok())
-                    .filter(|url| matches!(url.scheme(), "http" | "https"));
+                let url = entry.url.as_deref().and_then(|url| web_address(url).ok());
                 Recipient::Http {
                     url: url.context("a webhook of the kind http needs a url that starts with http:// or https://")?,
                     // The parser's own error is dropped, because it could quote a secret.

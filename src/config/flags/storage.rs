@@ -11,7 +11,7 @@ use clap::Args;
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
-use super::nonempty_secret;
+use super::{expand_home, nonempty_secret};
 
 #[derive(Args)]
 pub struct StorageFlags {
@@ -55,7 +55,7 @@ impl StorageFlags {
         [&self.artifact_key, &self.other_artifact_keys, &self.database_url]
     }
 
-    pub(super) fn files(&self) -> impl Iterator<Item = PathBuf> {
+    pub(super) fn private_files(&self) -> impl Iterator<Item = PathBuf> {
         self.config.clone().into_iter().chain(
             self.artifact_url.iter().filter(|url| url.scheme() == "file").filter_map(|url| url.to_file_path().ok()),
         )
@@ -80,9 +80,6 @@ impl StorageFlags {
 
     pub fn dir(&self) -> anyhow::Result<PathBuf> {
         let given = self.data_dir.as_deref().unwrap_or(Path::new("~/.plangate"));
-        Ok(match given.strip_prefix("~") {
-            Ok(rest) => std::env::home_dir().context("there is no home directory: give --data-dir")?.join(rest),
-            Err(_) => given.to_owned(),
-        })
+        expand_home(given).context("there is no home directory: give --data-dir")
     }
 }

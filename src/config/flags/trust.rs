@@ -5,7 +5,7 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::Context;
 
-use super::duration;
+use super::{duration, expand_home};
 use crate::{domain::pull::Allowlist, system::sandbox::SandboxMode};
 
 #[derive(clap::Args)]
@@ -37,10 +37,7 @@ impl TrustFlags {
     /// unable to create them.
     pub fn create_writable_dirs(&self) -> anyhow::Result<Vec<PathBuf>> {
         let create = |given: &PathBuf| {
-            let dir = match given.strip_prefix("~") {
-                Ok(rest) => std::env::home_dir().context("there is no home directory")?.join(rest),
-                Err(_) => given.clone(),
-            };
+            let dir = expand_home(given).context("there is no home directory")?;
             if !dir.exists() {
                 std::fs::create_dir_all(&dir)?;
             }

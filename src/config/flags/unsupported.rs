@@ -138,7 +138,8 @@ pub struct UnsupportedFlags {
 
 impl UnsupportedFlags {
     pub(super) fn check(&self, has_database_url: bool) -> anyhow::Result<()> {
-        if let Some((flag, reason)) = self.given_among(REFUSED).next() {
+        let is_given = |(flag, _): &(&'static str, &'static str)| self.given.contains(flag);
+        if let Some((flag, reason)) = reasons(REFUSED).find(is_given) {
             bail!("--{flag} cannot be used: {reason}");
         }
         ensure!(
@@ -146,16 +147,16 @@ impl UnsupportedFlags {
             "--locking-db-type=redis cannot be used: replicas share their locks through PostgreSQL, so give \
              --database-url"
         );
-        for (flag, reason) in self.given_among(IGNORED) {
+        for (flag, reason) in reasons(IGNORED).filter(is_given) {
             tracing::warn!("--{flag} has no effect: {reason}");
         }
         Ok(())
     }
+}
 
-    fn given_among(&self, groups: &'static [UnsupportedGroup]) -> impl Iterator<Item = (&'static str, &'static str)> {
-        let flags = groups.iter().flat_map(|group| group.flags.iter().map(|(flag, _)| (*flag, group.reason)));
-        flags.filter(|(flag, _)| self.given.contains(flag))
-    }
+/// Each flag of `groups`, with the reason why it is unsupported.
+pub fn reasons(groups: &'static [UnsupportedGroup]) -> impl Iterator<Item = (&'static str, &'static str)> {
+    groups.iter().flat_map(|group| group.flags.iter().map(|(flag, _)| (*flag, group.reason)))
 }
 
 fn all() -> impl Iterator<Item = (&'static str, Kind)> {

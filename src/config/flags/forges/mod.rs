@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
-use super::nonempty_secret;
+use super::{nonempty_secret, web_address};
 use crate::{
     config::flag_sources::variable,
     domain::base::Login,
@@ -62,7 +62,7 @@ impl ForgeFlags {
         Forges::new(forges)
     }
 
-    pub(super) fn files(&self) -> impl Iterator<Item = &Option<PathBuf>> {
+    pub(super) fn private_files(&self) -> impl Iterator<Item = &Option<PathBuf>> {
         self.all().into_iter().flat_map(FlagGroup::private_files)
     }
 
@@ -88,8 +88,7 @@ impl Prefix {
 
     fn url(&self, address: &str) -> anyhow::Result<Url> {
         let with_scheme = if address.contains("://") { address.to_owned() } else { format!("https://{address}") };
-        let url = Url::parse(&with_scheme).ok();
-        url.filter(|url| matches!(url.scheme(), "http" | "https") && url.username().is_empty()).with_context(|| {
+        web_address(&with_scheme).ok().filter(|url| url.username().is_empty()).with_context(|| {
             format!("the address for --{}-user must be a host or an http(s) URL, with no login in it", self.0)
         })
     }

@@ -12,12 +12,12 @@ use serde_json::Value;
 
 use super::{
     quotable::Quotable,
-    shared::{DiscoveryEntry, RepoLocks, Silenced, SlashedRegex, glob},
+    shared::{DiscoveryEntry, RepoLocks, Silenced, SlashedRegex, Version, glob},
     workflows::{self, WorkflowEntries},
     yaml::{self, LineError, Spanned},
 };
 use crate::domain::{
-    base::{Branch, RepoPath, parse_version},
+    base::{Branch, RepoPath},
     pull::BranchAfterMerge,
     rules::{Override, RepoSettings},
     terraform::{
@@ -111,19 +111,6 @@ struct Autoplan {
     enabled: Option<Quotable<bool>>,
     /// Globs relative to `dir`, where `!` excludes. Default: every file that the root reads.
     when_modified: Option<Vec<Spanned<String>>>,
-}
-
-#[derive(Clone, Deserialize, JsonSchema)]
-#[serde(try_from = "String")]
-#[schemars(with = "String")]
-pub struct Version(pub semver::Version);
-
-impl TryFrom<String> for Version {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        parse_version(&text).map(Self).ok_or_else(|| format!("{text:?} is not an exact version, such as 1.9.8"))
-    }
 }
 
 /// What an `atlantis.yaml` is validated against.

@@ -25,12 +25,7 @@ mod yaml_text;
 
 use std::path::Path;
 
-use crate::domain::{
-    command::CommandSettings,
-    pull::Allowlist,
-    rules::{AutomergeSettings, PlanningSettings, ServerConfig, StatusSettings},
-    terraform::AtlantisYaml,
-};
+use crate::domain::terraform::AtlantisYaml;
 
 pub use self::{
     atlantis_settings::AtlantisSettings,
@@ -44,27 +39,6 @@ pub use self::{
     schema::FileKind,
     yaml::read as read_file,
 };
-
-impl ParsedRepos {
-    /// A server config with default flags, for validating files when no server is running.
-    pub fn into_offline_config(self) -> ServerConfig {
-        ServerConfig {
-            forges: Default::default(),
-            repo_names: Default::default(),
-            rules_cache: Default::default(),
-            allowlist: Allowlist::empty(),
-            repos: self.repos,
-            workflows: self.workflows,
-            planning: PlanningSettings::default(),
-            commands: CommandSettings::default(),
-            automerge: AutomergeSettings::default(),
-            statuses: StatusSettings::default(),
-            subscriptions: Vec::new(),
-            policies: self.policies,
-            rules_digest: self.digest,
-        }
-    }
-}
 
 pub fn load_repos(path: &Path) -> anyhow::Result<ParsedRepos> {
     parse_repos(&path.display().to_string(), &read_file(path)?)

@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    atlantis_yaml::Version,
     quotable::Quotable,
+    shared::Version,
     yaml::{LineError, Spanned},
 };
 use crate::domain::{

@@ -18,8 +18,8 @@ use super::{
 };
 use crate::domain::{
     base::{Digest, RepoPath},
-    pull::BranchAfterMerge,
-    rules::{AtlantisYamlRules, Override, Policies, RepoEntry, RepoPattern},
+    pull::{Allowlist, BranchAfterMerge},
+    rules::{AtlantisYamlRules, Override, Policies, RepoEntry, RepoPattern, ServerConfig},
     terraform::{HookTime, PolicyCheckSettings, Requirement, Requirements, Workflow},
 };
 
@@ -126,6 +126,27 @@ impl Default for ParsedRepos {
             team_script: None,
             ignored_keys: Vec::new(),
             policies: Policies::default(),
+        }
+    }
+}
+
+impl ParsedRepos {
+    /// A server config with default flags, for validating files when no server is running.
+    pub fn into_offline_config(self) -> ServerConfig {
+        ServerConfig {
+            forges: Default::default(),
+            repo_names: Default::default(),
+            rules_cache: Default::default(),
+            allowlist: Allowlist::empty(),
+            repos: self.repos,
+            workflows: self.workflows,
+            planning: Default::default(),
+            commands: Default::default(),
+            automerge: Default::default(),
+            statuses: Default::default(),
+            subscriptions: Vec::new(),
+            policies: self.policies,
+            rules_digest: self.digest,
         }
     }
 }

@@ -6,9 +6,22 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::domain::{
-    base::RepoPath,
+    base::{RepoPath, parse_version},
     terraform::{Autodiscover, AutodiscoverMode},
 };
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(with = "String")]
+pub struct Version(pub semver::Version);
+
+impl TryFrom<String> for Version {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        parse_version(&text).map(Self).ok_or_else(|| format!("{text:?} is not an exact version, such as 1.9.8"))
+    }
+}
 
 /// A regex between slashes, as in /^main$/.
 #[derive(Deserialize, JsonSchema)]

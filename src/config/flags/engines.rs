@@ -8,7 +8,7 @@ use url::Url;
 
 use super::nonempty_secret;
 use crate::{
-    config::atlantis_yaml::Version,
+    config::shared::Version,
     domain::terraform::{Distribution, EngineRequirement},
 };
 

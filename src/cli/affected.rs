@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use clap::Args;
 use serde::Serialize;
 
-use super::local_repository::LocalRepository;
+use super::{ATLANTIS_YAML, local_repository::LocalRepository};
 use crate::{
     config::{self, Validation},
     domain::{
@@ -17,8 +17,6 @@ use crate::{
     git::Commit,
     roots::{Diff, Index, SIZE_LIMIT},
 };
-
-const ATLANTIS_YAML: &str = "atlantis.yaml";
 
 #[derive(Args)]
 pub struct Flags {

@@ -28,8 +28,14 @@ use clap::{Args, Command, CommandFactory, FromArgMatches, Parser};
 
 use crate::{
     config::{self, ServerFlags},
+    domain::{
+        base::Repo,
+        rules::{RepoSettings, ServerConfig},
+    },
     engine,
 };
+
+const ATLANTIS_YAML: &str = "atlantis.yaml";
 
 #[derive(Parser)]
 #[command(version, about, args_override_self = true)]
@@ -149,6 +155,11 @@ fn block_on(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()
     // A few threads are enough, because the engine does the heavy work in its own processes. One would be too few,
     // because starting a process blocks a thread.
     tokio::runtime::Builder::new_multi_thread().worker_threads(4).enable_all().build()?.block_on(work)
+}
+
+/// The rules for `repo`, or those of all entries if no repository is named.
+fn rules_for<'a>(server: &'a ServerConfig, repo: Option<&'a Repo>) -> RepoSettings<'a> {
+    repo.map_or(server.for_every_repo(), |repo| server.for_repo(repo))
 }
 
 /// Writes to standard output. Returns `Break` once the reader has closed the pipe, as `head` does.

@@ -5,12 +5,11 @@ use std::path::PathBuf;
 use anyhow::ensure;
 use clap::Args;
 
+use super::{ATLANTIS_YAML, rules_for};
 use crate::{
     config::{self, ParsedRepos, Validation},
     domain::base::Repo,
 };
-
-const DEFAULT_FILE: &str = "atlantis.yaml";
 
 #[derive(Args)]
 pub struct Flags {
@@ -26,10 +25,10 @@ pub struct Flags {
 }
 
 pub fn validate(flags: &Flags) -> anyhow::Result<()> {
-    let file = flags.file.clone().or_else(|| Some(PathBuf::from(DEFAULT_FILE)).filter(|default| default.exists()));
+    let file = flags.file.clone().or_else(|| Some(PathBuf::from(ATLANTIS_YAML)).filter(|default| default.exists()));
     ensure!(
         file.is_some() || flags.repo_config.is_some(),
-        "there is no {DEFAULT_FILE} here: name a file, or give --repo-config"
+        "there is no {ATLANTIS_YAML} here: name a file, or give --repo-config"
     );
     let mut server = None;
     if let Some(path) = &flags.repo_config {
@@ -38,9 +37,7 @@ pub fn validate(flags: &Flags) -> anyhow::Result<()> {
         server = Some(parsed.into_offline_config());
     }
     if let Some(path) = file {
-        let rules = server
-            .as_ref()
-            .map(|config| flags.repo.as_ref().map_or(config.for_every_repo(), |repo| config.for_repo(repo)));
+        let rules = server.as_ref().map(|config| rules_for(config, flags.repo.as_ref()));
         let atlantis_yaml = config::load_atlantis_yaml(
             &path,
             rules.map_or(Validation::FileOnly, |rules| Validation::Server(rules, None)),

@@ -11,12 +11,15 @@ use self::{
     questions::{ChoiceFlags, Questions},
     report::Report,
 };
-use super::local_repository::{self, LocalRepository};
+use super::{
+    local_repository::{self, LocalRepository},
+    rules_for,
+};
 use crate::{
     config::{self, AtlantisSettings, NewEntry, Permissions, ReposDraft, Validation},
     domain::{
         base::{Digest, Repo},
-        rules::{RepoSettings, ServerConfig, atlantis_differences, propose_environments},
+        rules::{ServerConfig, atlantis_differences, propose_environments},
     },
 };
 
@@ -111,7 +114,7 @@ pub async fn run(flags: &Flags) -> anyhow::Result<()> {
         .and_then(|mut file| file.write_all(draft.text().as_bytes()))
         .with_context(|| format!("cannot write {output}"))?;
 
-    // The report goes by the written rules, as the server will.
+    // The report reads the written rules back, so that it shows what the server will make of them.
     let server = server_config(&draft, &atlantis)?;
     let rules = rules_for(&server, repo);
     let mut report = Report::new(&flags.output, repo);
@@ -152,8 +155,4 @@ fn server_config(draft: &ReposDraft, atlantis: &AtlantisSettings) -> anyhow::Res
         server.planning.discovery.mode = mode.parse().context("autodiscover-mode must be auto, enabled or disabled")?;
     }
     Ok(server)
-}
-
-fn rules_for<'a>(server: &'a ServerConfig, repo: Option<&'a Repo>) -> RepoSettings<'a> {
-    repo.map_or(server.for_every_repo(), |repo| server.for_repo(repo))
 }

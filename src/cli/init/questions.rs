@@ -53,7 +53,7 @@ impl Questions {
         })
     }
 
-    /// `None` stands for every repository.
+    /// Asks which repository the rules are for. Returns `None` for all repositories.
     pub fn repository(&self, origin: Option<Repo>) -> anyhow::Result<Option<Repo>> {
         let default = origin.as_ref().map_or("all", Repo::as_str);
         self.ask("Which repository are the rules for, as host/owner/name, or all?", default, |answer| match answer {
@@ -69,10 +69,11 @@ impl Questions {
         }
         let only_if = |is_relevant: bool| if is_relevant { self } else { &Self::Skipped };
         let names = |answer: &str| environment_names(answer, &found);
+        let usual = usual_order(proposed);
         let order = only_if(found.len() > 1).choose(
             ("order", &flags.order),
             "In which order must a change pass them, or none?",
-            &joined(Some(usual_order(proposed)).filter(|order| order.len() > 1).as_deref().unwrap_or_default()),
+            &joined(if usual.len() > 1 { &usual[..] } else { &[] }),
             names,
         )?;
         let mut protected: Vec<_> = found.iter().filter(|name| name.is_prod()).cloned().collect();

@@ -1,11 +1,9 @@
 //! The comment for a round of applies, force-unlocks or drift scans. It always fits the forge's size limit.
 
-use std::collections::BTreeMap;
-
 use askama::Template;
 
 use super::{
-    CommentContext, MAX_COMMENT_BYTES,
+    CommentContext, MAX_COMMENT_BYTES, group_by,
     markdown::{cell, code, code_list, fence_bytes, fenced, whole_lines},
     root_line::{Output, RootText, describe_root},
 };
@@ -104,18 +102,16 @@ pub fn render(
 
 /// Lists each distinct note once. A note names its roots, unless it applies to all of them.
 fn notes(texts: &[(&RootId, RootText<'_>)]) -> String {
-    let mut roots_by_note: BTreeMap<&str, (usize, Vec<&RootId>)> = BTreeMap::new();
-    for (root, note) in texts.iter().flat_map(|(root, root_text)| root_text.notes.iter().map(move |note| (*root, note)))
-    {
-        let position = roots_by_note.len();
-        roots_by_note.entry(note).or_insert((position, Vec::new())).1.push(root);
-    }
-    let mut roots_by_note: Vec<_> = roots_by_note.into_iter().collect();
-    roots_by_note.sort_by_key(|(_, (position, _))| *position);
-    let sentence = |(note, (_, roots)): (&str, (usize, Vec<&RootId>))| {
-        if roots.len() == texts.len() { format!("- {note}") } else { format!("- {}: {note}", code_list(roots)) }
+    let all = texts.iter().flat_map(|(root, root_text)| root_text.notes.iter().map(move |note| (*root, note)));
+    let sentence = |group: &Vec<(&RootId, &String)>| {
+        let note = group[0].1;
+        if group.len() == texts.len() {
+            format!("- {note}")
+        } else {
+            format!("- {}: {note}", code_list(group.iter().map(|(root, _)| root)))
+        }
     };
-    roots_by_note.into_iter().map(sentence).collect::<Vec<_>>().join("\n")
+    group_by(all, |(_, note)| *note).iter().map(sentence).collect::<Vec<_>>().join("\n")
 }
 
 /// Returns how many bytes of each output to show. Short outputs are shown whole, and long ones share the rest evenly.

@@ -151,7 +151,7 @@ fn row(name: &CheckName, finding: &Finding, is_advisory: bool, roots: &BTreeSet<
     format!("\n| {check} | {} | {place} | {} |", finding.severity, about.map(cell).collect::<Vec<_>>().join(" "))
 }
 
-pub fn money(cost: &Cost) -> String {
+fn money(cost: &Cost) -> String {
     let currency: String = cost.currency.chars().filter(char::is_ascii_uppercase).take(3).collect();
     format!("{:+.2} {currency}", cost.hundredths as f64 / 100.0)
 }

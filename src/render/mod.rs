@@ -22,6 +22,8 @@ mod status;
 mod unclaimed;
 pub mod waits;
 
+use std::collections::BTreeMap;
+
 use crate::domain::{
     base::{Sha, SubjectId, truncate_middle},
     command::CommandName,
@@ -119,6 +121,18 @@ pub fn root_as_text(root: &RootId, line: &RootLine) -> String {
 /// Returns another program's message as a code block, shortened if it is long.
 fn quoted(text: &str) -> String {
     markdown::fenced(&truncate_middle(text, 2000))
+}
+
+/// Groups the items by key. The groups are in the order of their first items.
+fn group_by<T, K: Ord>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<Vec<T>> {
+    let mut places = BTreeMap::new();
+    let mut groups = Vec::<Vec<T>>::new();
+    for item in items {
+        let place = *places.entry(key(&item)).or_insert(groups.len());
+        groups.resize_with(groups.len().max(place + 1), Vec::new);
+        groups[place].push(item);
+    }
+    groups
 }
 
 pub fn count(number: usize, noun: &str) -> String {

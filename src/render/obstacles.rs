@@ -160,9 +160,7 @@ pub fn obstacle(obstacle: &Obstacle, spelling: Spelling<'_>) -> String {
              the default branch cannot be read, or its `atlantis.yaml` is invalid or the hook that writes it fails. \
              `plangate validate` names an error in that file. Fix the branch. {then_apply}"
         ),
-        Obstacle::NewStateNotNamed { former, present } => {
- format!("{} {}", state_left_behind(former.as_deref(), present, spelling), new_state_not_named("-d DIR", spelling))
- }
+        Obstacle::NewStateNotNamed { former, present } => new_state_not_named(former.as_deref(), present, "-d DIR", spelling),
         Obstacle::BehindBase => "This change reaches the root only together with newer commits of the base branch. Merge or rebase, and review the new plan.".into(),
         Obstacle::OutsideWindow(period) => format!(
             "{} Comment {apply} {}, or {} now to have it applied then, if that is within a week.{}",
@@ -230,9 +228,10 @@ pub fn state_left_behind(former: Option<&str>, present: &str, spelling: Spelling
 }
 
 /// `flags` select the root in the suggested command.
-pub fn new_state_not_named(flags: &str, spelling: Spelling<'_>) -> String {
+pub fn new_state_not_named(former: Option<&str>, present: &str, flags: &str, spelling: Spelling<'_>) -> String {
     format!(
-        "To make everything anew in the empty state, name the root: comment {}.",
+        "{} To make everything anew in the empty state, name the root: comment {}.",
+        state_left_behind(former, present, spelling),
         spelling.with_args(CommandName::Apply, flags)
     )
 }

@@ -1,4 +1,4 @@
-//! The top of the living comment: a line for each environment, and the next step.
+//! The top of the latest plan comment: a line for each environment, and the next step.
 
 use super::{
     Spelling, count,

@@ -86,11 +86,7 @@ pub fn describe_root<'a>(root: &RootId, line: &'a RootLine, spelling: Spelling<'
             let note = |why: &Obstacle| match why {
                 Obstacle::DestroyNotNamed => destroy_not_named(&root_flags(root), spelling),
                 Obstacle::NewStateNotNamed { former, present } => {
-                    format!(
-                        "{} {}",
-                        state_left_behind(former.as_deref(), present, spelling),
-                        new_state_not_named(&root_flags(root), spelling)
-                    )
+                    new_state_not_named(former.as_deref(), present, &root_flags(root), spelling)
                 }
                 // The merge starts this apply, so no note may ask for a command as well.
                 Obstacle::TooFewApprovals { .. } if obstacles.contains(&Obstacle::NotMerged(ApplyTrigger::OnMerge)) => {

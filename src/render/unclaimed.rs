@@ -46,17 +46,10 @@ pub fn blocking_paragraph(files: &[RepoPath], spelling: Spelling<'_>) -> String 
 pub fn paragraphs(unclaimed: &Unclaimed, spelling: Spelling<'_>) -> String {
     let plan = spelling.code(CommandName::Plan);
     let plan_dir = spelling.with_args(CommandName::Plan, "-d DIR");
-    let Unclaimed {
-        settings: files,
-        blocks_apply_status: is_waiting,
-        assigned,
-        unused_values,
-        modules,
-        other_files,
-        open_roots,
-    } = unclaimed;
+    let Unclaimed { settings: files, blocks_apply_status, assigned, unused_values, modules, other_files, open_roots } =
+        unclaimed;
     let mut paragraphs = Vec::new();
-    match (files.is_empty(), is_waiting) {
+    match (files.is_empty(), blocks_apply_status) {
         (true, _) => {}
         (false, true) => paragraphs.push(blocking_paragraph(files, spelling)),
         (false, false) => paragraphs.push(format!(

@@ -8,7 +8,7 @@ mod verdict;
 use std::collections::BTreeMap;
 
 use super::{
-    CommentContext, Links, MAX_COMMENT_BYTES, checks,
+    CommentContext, Links, MAX_COMMENT_BYTES, checks, group_by,
     markdown::{code, code_list, whole_lines},
     progress::PROGRESS_BYTES,
 };
@@ -75,18 +75,6 @@ impl RootView<'_> {
     fn has_failed(&self) -> bool {
         matches!(self.line, RootLine::PlanFailed { .. } | RootLine::Unplannable(_))
     }
-}
-
-/// Groups the items by key. The groups are in the order of their first items.
-fn group_by<T, K: Ord>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<Vec<T>> {
-    let mut places = BTreeMap::new();
-    let mut groups = Vec::<Vec<T>>::new();
-    for item in items {
-        let place = *places.entry(key(&item)).or_insert(groups.len());
-        groups.resize_with(groups.len().max(place + 1), Vec::new);
-        groups[place].push(item);
-    }
-    groups
 }
 
 pub fn render(

@@ -170,8 +170,8 @@ async fn check_repositories(
                     events.join(", ")
                 ),
                 None => optional.push(
-                    "the bot sees no webhook to this server here: make sure that the repository, its \
- organization or an app has one",
+                    "the bot sees no webhook to this server here: make sure that the repository, its organization or \
+                     an app has one",
                 ),
             }
             Ok(HAS_ACCESS.to_owned())

@@ -73,9 +73,7 @@ fn purpose(command: CommandName, spelling: Spelling<'_>) -> String {
         CommandName::ForceUnlock => "Removes the engine's lock on a root's state.".into(),
         CommandName::Import => "Shows an import into a root's state, to be approved and applied like a plan.".into(),
         CommandName::State => {
-            "Shows a removal from a root's state or a move within it, to be approved and applied like \
-         a plan."
-                .into()
+            "Shows a removal from a root's state or a move within it, to be approved and applied like a plan.".into()
         }
         CommandName::Version => "Shows the engine that made each plan.".into(),
         CommandName::Help => "Shows this list.".into(),

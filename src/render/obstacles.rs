@@ -55,7 +55,11 @@ pub fn obstacle(obstacle: &Obstacle, spelling: Spelling<'_>) -> String {
             format!("The {pull_request} has changed since this plan. Review the new plan, then comment {apply} again.")
         }
         Obstacle::WrongBase { base, default } => {
-            format!("A {pull_request} into {} can only plan. Change its base to {} to apply.", code(base), code(default))
+            format!(
+                "A {pull_request} into {} can only plan. Change its base to {} to apply.",
+                code(base),
+                code(default)
+            )
         }
         Obstacle::NotPlanned => format!("There is no plan for this commit. Comment {plan}."),
         Obstacle::StillPlanning => {
@@ -80,25 +84,34 @@ pub fn obstacle(obstacle: &Obstacle, spelling: Spelling<'_>) -> String {
                 .into()
         }
         Obstacle::NotMergeable => {
-            format!("The {pull_request} must be mergeable first. Mark it as ready if it is a draft, resolve its conflicts, and \
-             get its required reviews and checks. {then_repeat}")
+            format!(
+                "The {pull_request} must be mergeable first. Mark it as ready if it is a draft, resolve its \
+                 conflicts, and get its required reviews and checks. {then_repeat}"
+            )
         }
         Obstacle::MergeabilityUnknown => {
-            format!("The forge has not confirmed that the {pull_request} is mergeable. Resolve any conflict that it shows, or \
-             wait until it has finished checking. {then_repeat}")
+            format!(
+                "The forge has not confirmed that the {pull_request} is mergeable. Resolve any conflict that it \
+                 shows, or wait until it has finished checking. {then_repeat}"
+            )
         }
         Obstacle::ChecksHidden(names) => format!(
-            "The {pull_request} must be mergeable first, and the bot cannot see whether {} passed. A fine-grained token \
-             cannot read check runs. Have the operator give the bot a classic token, or a GitHub App with Checks: read \
-             and, for required workflows, Actions: read.",
+            "The {pull_request} must be mergeable first, and the bot cannot see whether {} passed. A fine-grained \
+             token cannot read check runs. Have the operator give the bot a classic token, or a GitHub App with \
+             Checks: read and, for required workflows, Actions: read.",
             code_list(names)
         ),
         Obstacle::NotApprovedToPlan => {
             format!("This commit needs an approving review before it is planned. Get one, then comment {plan}.")
         }
-        Obstacle::ProtectedFromApi => format!("The API never applies in a protected environment. Open a {pull_request}."),
+        Obstacle::ProtectedFromApi => {
+            format!("The API never applies in a protected environment. Open a {pull_request}.")
+        }
         Obstacle::OtherCode => {
-            format!("`Ref` is not the {pull_request}'s head commit, so its approvals do not count. Set `Ref` to that commit.")
+            format!(
+                "`Ref` is not the {pull_request}'s head commit, so its approvals do not count. Set `Ref` to that \
+                 commit."
+            )
         }
         Obstacle::ChangesRequested(by) => changes_requested(by, spelling),
         Obstacle::TooFewApprovals { needed, from, count, merged, guards } => guards
@@ -132,7 +145,10 @@ pub fn obstacle(obstacle: &Obstacle, spelling: Spelling<'_>) -> String {
             checks::violation(violation)
         ),
         Obstacle::NotMerged(ApplyTrigger::OnMerge) => {
-            format!("In this environment, plangate applies the approved plan when the {pull_request} merges. Merge the {pull_request} once it is approved.")
+            format!(
+                "In this environment, plangate applies the approved plan when the {pull_request} merges. Merge the \
+                 {pull_request} once it is approved."
+            )
         }
         Obstacle::NotMerged(_) => format!("This environment applies after the merge. Merge, then comment {apply}."),
         Obstacle::Deferred => {
@@ -160,8 +176,14 @@ pub fn obstacle(obstacle: &Obstacle, spelling: Spelling<'_>) -> String {
              the default branch cannot be read, or its `atlantis.yaml` is invalid or the hook that writes it fails. \
              `plangate validate` names an error in that file. Fix the branch. {then_apply}"
         ),
-        Obstacle::NewStateNotNamed { former, present } => new_state_not_named(former.as_deref(), present, "-d DIR", spelling),
-        Obstacle::BehindBase => "This change reaches the root only together with newer commits of the base branch. Merge or rebase, and review the new plan.".into(),
+        Obstacle::NewStateNotNamed { former, present } => {
+            new_state_not_named(former.as_deref(), present, "-d DIR", spelling)
+        }
+        Obstacle::BehindBase => {
+            "This change reaches the root only together with newer commits of the base branch. Merge or rebase, and \
+             review the new plan."
+                .into()
+        }
         Obstacle::OutsideWindow(period) => format!(
             "{} Comment {apply} {}, or {} now to have it applied then, if that is within a week.{}",
             why_closed(period),
@@ -206,7 +228,8 @@ fn awaited_by_standing_request(obstacle: &Obstacle, spelling: Spelling<'_>) -> O
 /// `flags` select the deleted root in the suggested commands.
 pub fn destroy_not_named(flags: &str, spelling: Spelling<'_>) -> String {
     format!(
-        "A deleted root or a former state is destroyed only by a command that names it. Comment {}, or {} to keep its resources.",
+        "A deleted root or a former state is destroyed only by a command that names it. Comment {}, or {} to keep \
+         its resources.",
         spelling.with_args(CommandName::Apply, flags),
         spelling.with_args(CommandName::Skip, flags)
     )
@@ -221,7 +244,8 @@ pub fn state_left_behind(former: Option<&str>, present: &str, spelling: Spelling
         }
     };
     format!(
-        "**This root now uses the empty state {}**, and {whereabouts}. To keep them, move the state by hand, as with `init -migrate-state`, then comment {}.",
+        "**This root now uses the empty state {}**, and {whereabouts}. To keep them, move the state by hand, as with \
+         `init -migrate-state`, then comment {}.",
         code(present),
         spelling.code(CommandName::Plan)
     )

@@ -67,8 +67,9 @@ pub fn reply(reply: &Reply, spelling: Spelling<'_>) -> askama::Result<String> {
         ),
         Reply::Fork => {
             format!(
-                "This server does not plan {pull_request}s from forks or from a push to `refs/for/`, because planning runs \
-             their code. Push a branch to this repository, or have the server started with `--allow-fork-prs`."
+                "This server does not plan {pull_request}s from forks or from a push to `refs/for/`, because \
+                 planning runs their code. Push a branch to this repository, or have the server started with \
+                 `--allow-fork-prs`."
             )
         }
         Reply::Closed => obstacle(&Obstacle::Closed, spelling),

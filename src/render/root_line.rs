@@ -136,8 +136,8 @@ pub fn describe_root<'a>(root: &RootId, line: &'a RootLine, spelling: Spelling<'
                 ),
                 None => {
                     format!(
-                        "Some changes may have been made. Fix the cause, then comment {plan} to see what is left. \
-                     To go back instead, revert the change and apply the revert's plan."
+                        "Some changes may have been made. Fix the cause, then comment {plan} to see what is left. To \
+                         go back instead, revert the change and apply the revert's plan."
                     )
                 }
             })
@@ -157,9 +157,9 @@ pub fn describe_root<'a>(root: &RootId, line: &'a RootLine, spelling: Spelling<'
             .note(format!("If the root still has its plan, repeat your {apply} command. Otherwise comment {plan}.")),
         RootLine::LockKept { text } => RootText::new("**Lock not removed**")
             .note(format!(
-                "The output names the cause. If it is the lock's id, give the command again with the \
-             right one. If it is a missing permission, note that the command gets the apply's \
-             credentials only after an approved {apply} of this commit, and the plan's before that."
+                "The output names the cause. If it is the lock's id, give the command again with the right one. If \
+                 it is a missing permission, note that the command gets the apply's credentials only after an \
+                 approved {apply} of this commit, and the plan's before that."
             ))
             .output(text, true),
     }
@@ -234,7 +234,11 @@ pub fn plan_notes(root: &RootId, shown: &ShownPlan, spelling: Spelling<'_>) -> V
         }
         if root.former_state.is_some() {
             let address = shown.reported.as_ref().map_or("", |reported| &reported.address);
-            notes.push(format!("**This {pull_request} has applied the root to {}, and no longer uses that state**, so this plan destroys all that it has.", code(address)));
+            notes.push(format!(
+                "**This {pull_request} has applied the root to {}, and no longer uses that state**, so this plan \
+                 destroys all that it has.",
+                code(address)
+            ));
         } else if shown.change == RootChange::Removed {
             notes.push("**This root is deleted**, so its plan destroys all that it manages.".to_owned());
         }
@@ -268,7 +272,9 @@ pub fn plan_notes(root: &RootId, shown: &ShownPlan, spelling: Spelling<'_>) -> V
     notes.extend(shown.guards.iter().filter_map(super::checks::guard));
     if let Some(holder) = shown.held_by.as_ref().map(|holder| spelling.subject(holder)) {
         notes.push(format!(
-            "**{} has applied here and is not merged**, so this plan may undo its changes. An apply waits for {holder}.", super::capitalized(&holder)
+            "**{} has applied here and is not merged**, so this plan may undo its changes. An apply waits for \
+             {holder}.",
+            super::capitalized(&holder)
         ));
     }
     if let Some(head) = &shown.made_for {
@@ -313,7 +319,8 @@ pub fn next_step(root: &RootId, shown: &ShownPlan, spelling: Spelling<'_>) -> Op
     Some(if leaves_resources {
         let plan = spelling.code(CommandName::Plan);
         format!(
-            "**This root's resources are in another state.** Move that state by hand, then comment {plan}. {needs}To make everything anew instead, {step}."
+            "**This root's resources are in another state.** Move that state by hand, then comment {plan}. {needs}To \
+             make everything anew instead, {step}."
         )
     } else {
         format!("{needs}To apply, {step}.")

@@ -93,7 +93,7 @@ pub async fn run(flags: &Flags) -> anyhow::Result<()> {
             config::parse_atlantis_yaml(path.as_str(), file, Validation::Server(rules, None)).map_err(|error| {
                 anyhow!(
                     "{error:#}. Nothing was written: correct that file, or name the repos.yaml that it needs with \
-                 --atlantis-repo-config"
+                     --atlantis-repo-config"
                 )
             })?
         }

@@ -137,7 +137,8 @@ impl<'a> Report<'a> {
 fn describe(difference: Difference) -> &'static str {
     match difference {
         Difference::ApprovalIsRequired => {
-            "An apply needs an approval, given after the plan. `apply_requirements: []` lifts that, except where protected."
+            "An apply needs an approval, given after the plan. `apply_requirements: []` lifts that, except where \
+             protected."
         }
         Difference::ApprovalIsForAPlan => {
             "An approval counts only if it was given after the plan, by someone who did not write or push the change."
@@ -156,7 +157,8 @@ fn describe(difference: Difference) -> &'static str {
             "Only pull requests into the default branch can apply. `branch` in repos.yaml allows others."
         }
         Difference::InputsArePlanned => {
-            "Without when_modified, a change to any file that a root reads plans it. A deleted root gets a destroy plan."
+            "Without when_modified, a change to any file that a root reads plans it. A deleted root gets a destroy \
+             plan."
         }
         Difference::PlansAreParallel => "Roots are planned in parallel. --parallel-plan=false turns that off.",
         Difference::OrderIsForApplies => "execution_order_group orders applies, and not plans.",
@@ -165,7 +167,8 @@ fn describe(difference: Difference) -> &'static str {
             "A failed pre-workflow hook stops the command, unless you give --fail-on-pre-workflow-hook-error=false."
         }
         Difference::HooksRunRepeatedly => {
-            "Pre-workflow hooks can run several times for one command. init ran none, so it saw no roots that they make."
+            "Pre-workflow hooks can run several times for one command. init ran none, so it saw no roots that they \
+             make."
         }
         Difference::ScriptsAreSandboxed => {
             "Scripts cannot use sudo or write to PATH, and what they write to ~ reaches no later run."

@@ -126,13 +126,8 @@ impl<'a> Diff<'a> {
         let deleted = self.deleted();
         let is_sure = |root: &&RootId| current.values_awaiting_a_workspace(root).is_none();
         for root in self.candidates(current).into_iter().filter(is_sure).chain(&deleted) {
-            let patterns =
-                current.projects.get(root).and_then(|project| project.when_modified.as_deref()).unwrap_or_default();
-            for file in self
-                .inputs_of(root, current)
-                .into_iter()
-                .chain(projects::selected(patterns, |dir| self.files.under(dir)))
-            {
+            let selected = projects::selected(current.when_modified(root), |dir| self.files.under(dir));
+            for file in self.inputs_of(root, current).into_iter().chain(selected) {
                 left.remove(file);
             }
             if left.is_empty() {

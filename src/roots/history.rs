@@ -76,8 +76,7 @@ pub fn root_histories(
 fn commits_changing(root: &RootId, indexes: [&Index; 2], commits: &[BranchCommit]) -> BTreeSet<usize> {
     let inputs: Vec<_> =
         indexes.iter().filter(|index| index.analysis(root).is_some()).map(|index| index.inputs(root)).collect();
-    let patterns =
-        indexes[1].projects.get(root).and_then(|project| project.when_modified.as_deref()).unwrap_or_default();
+    let patterns = indexes[1].when_modified(root);
     let changes_root = |files: &Tree| {
         inputs.iter().any(|inputs| !inputs.among(files).is_empty())
             || !projects::selected(patterns, |dir| files.under(dir)).is_empty()

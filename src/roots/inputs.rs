@@ -57,8 +57,7 @@ impl Index {
             let mut by_path = RootsByPath::new();
             for root in &self.roots {
                 let RootInputs { paths, modules, .. } = self.inputs(root);
-                let patterns =
-                    self.projects.get(root).and_then(|project| project.when_modified.as_deref()).unwrap_or_default();
+                let patterns = self.when_modified(root);
                 let selected = patterns
                     .iter()
                     .filter_map(|pattern| Some(pattern.glob.glob().parse::<RepoPath>().ok()?.glob_base()));

@@ -41,8 +41,8 @@ use crate::domain::{
     command::Selector,
     decide::ProtectedRoots,
     terraform::{
-        AtlantisYaml, BaseRelation, InputScope, PlanArgs, Project, Root, RootChange, RootCondition, RootId, RulesRoot,
-        Source, StateAliases, Variables, Workspace,
+        AtlantisYaml, BaseRelation, InputScope, PathPattern, PlanArgs, Project, Root, RootChange, RootCondition,
+        RootId, RulesRoot, Source, StateAliases, Variables, Workspace,
     },
 };
 
@@ -150,6 +150,11 @@ impl Index {
 
     fn project(&self, root: &RootId) -> Option<&Project> {
         self.projects.get(root).or_else(|| self.missing_projects.get(root))
+    }
+
+    /// The `when_modified` of the root's project, which is empty if the project or the key is absent.
+    fn when_modified(&self, root: &RootId) -> &[PathPattern] {
+        self.projects.get(root).and_then(|project| project.when_modified.as_deref()).unwrap_or_default()
     }
 
     fn projects_in(&self, dir: &RepoPath) -> impl Iterator<Item = &Project> + use<'_> {

@@ -45,9 +45,7 @@ pub struct Reader<'a> {
 }
 
 /// The names directly in a folder.
-pub struct Listing {
-    pub names: BTreeSet<Box<str>>,
-}
+pub type Listing = BTreeSet<Box<str>>;
 
 /// What can be asked about a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -136,7 +134,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn listing(&self, dir: &RepoPath) -> Rc<Listing> {
-        let list = || Rc::new(Listing { names: self.tree.names_in(&self.links.follow(dir)).map(Box::from).collect() });
+        let list = || Rc::new(self.tree.names_in(&self.links.follow(dir)).map(Box::from).collect::<Listing>());
         self.listings.borrow_mut().entry(dir.clone()).or_insert_with(list).clone()
     }
 
@@ -156,7 +154,7 @@ impl<'a> Reader<'a> {
                     let blob = self.links.open(self.tree, path).map(|file| &file.blob);
                     (self.entry(path) as u8, self.links.follow(path), blob).hash(&mut hasher)
                 }
-                Aspect::Listing => self.listing(path).names.hash(&mut hasher),
+                Aspect::Listing => self.listing(path).hash(&mut hasher),
                 Aspect::Descendants => {
                     self.descendants(path).for_each(|(name, kind)| (name, kind as u8).hash(&mut hasher))
                 }

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     domain::{
         base::RepoPath,
-        terraform::{OpenReason, flag_value, flag_values, is_auto_loaded},
+        terraform::{flag_value, flag_values, is_auto_loaded},
     },
     hcl::{Document, parse_expression},
     roots::{
@@ -100,10 +100,7 @@ pub fn values_file(path: &str, evaluator: &mut Evaluator<'_>, scope: &dyn Scope)
 
 fn read_values(file: &RepoPath, evaluator: &mut Evaluator<'_>, scope: &dyn Scope) -> Value {
     evaluator.add(file);
-    let document = evaluator.files.document(file, Syntax::of_values(file.as_str()));
-    if !document.is_complete {
-        evaluator.mark_open(OpenReason::UnreadableFile(evaluator.files.original(file)));
-    }
+    let document = evaluator.load(file, Syntax::of_values(file.as_str()));
     attributes(&document, evaluator, scope)
 }
 

@@ -41,10 +41,6 @@ impl Scope for EmptyScope<'_> {
     fn reference(&self, _: &mut Evaluator<'_>, _: &[&str]) -> (Value, usize) {
         (Value::Unknown, 1)
     }
-
-    fn call(&self, _: &mut Evaluator<'_>, _: &str, _: &[Value]) -> Option<Value> {
-        None
-    }
 }
 
 impl<'a> EngineInputs<'a> {

@@ -15,7 +15,7 @@ use crate::{
     },
     hcl::{Block, Document, Expr, parse_expression},
     roots::{
-        eval::{CHECKOUT, Context, Entry, Evaluator, Place, Scope, UNKNOWN, Use, Value, absolute, locate},
+        eval::{Context, Entry, Evaluator, Place, Scope, UNKNOWN, Use, Value, absolute, is_explicit_path, locate},
         reader::Syntax,
     },
 };
@@ -65,13 +65,7 @@ impl Code {
         }
         files.retain(|file| evaluator.files.entry(file) != Entry::Folder);
         files.sort_by_key(is_override);
-        let read = |file: &RepoPath| {
-            let document = evaluator.files.document(file, Syntax::of_code(file.as_str()));
-            if !document.is_complete {
-                evaluator.mark_open(OpenReason::UnreadableFile(evaluator.files.original(file)));
-            }
-            document
-        };
+        let read = |file: &RepoPath| evaluator.load(file, Syntax::of_code(file.as_str()));
         Self { dirs: real_dirs, copy: None, documents: files.iter().map(read).collect(), generated_values: Vec::new() }
     }
 
@@ -113,7 +107,7 @@ pub fn local_source(
 
 /// Whether a `source` is a path, or could be one.
 pub fn may_be_local(source: &str) -> bool {
-    matches!(source.split('/').next(), Some("." | "..")) || source.starts_with(CHECKOUT) || source.starts_with(UNKNOWN)
+    is_explicit_path(source) || source.starts_with(UNKNOWN)
 }
 
 impl<'a> Module<'a> {
@@ -338,10 +332,6 @@ impl Scope for Module<'_> {
             [first, name, ..] => (self.value_of(["resource", first, name], evaluator), 2),
             _ => (Value::Unknown, 1),
         }
-    }
-
-    fn call(&self, _: &mut Evaluator<'_>, _: &str, _: &[Value]) -> Option<Value> {
-        None
     }
 }
 

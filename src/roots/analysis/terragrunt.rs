@@ -99,10 +99,7 @@ impl<'a> Terragrunt<'a> {
         evaluator: &mut Evaluator<'_>,
     ) -> Value {
         evaluator.add(file);
-        let document = evaluator.files.document(file, Syntax::of_code(file.as_str()));
-        if !document.is_complete {
-            evaluator.mark_open(OpenReason::UnreadableFile(evaluator.files.original(file)));
-        }
+        let document = evaluator.load(file, Syntax::of_code(file.as_str()));
         let body = &document.body;
         let mut dirs: Vec<_> =
             [file.parent().unwrap_or_else(RepoPath::top)].into_iter().chain(child.cloned()).collect();

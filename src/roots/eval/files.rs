@@ -84,13 +84,13 @@ impl<'a> Files<'a> {
 
     /// Whether a file or folder of this name lies directly in `dir`. One recorded access covers any number of names.
     pub fn has_child(&mut self, dir: &RepoPath, name: &str) -> bool {
-        self.reader.listing(&self.observe(dir, Aspect::Listing)).names.contains(name)
+        self.reader.listing(&self.observe(dir, Aspect::Listing)).contains(name)
     }
 
     /// The files and folders directly in `dir`.
     pub fn children(&mut self, dir: &RepoPath) -> Vec<RepoPath> {
         let listing = self.reader.listing(&self.observe(dir, Aspect::Listing));
-        listing.names.iter().filter_map(|name| dir.join(name)).collect()
+        listing.iter().filter_map(|name| dir.join(name)).collect()
     }
 
     /// Each file below `dir`, by its path from there.

@@ -19,7 +19,7 @@ use crate::{
 pub use self::{
     files::{Entry, Files, Fingerprints},
     functions::{abspath, merge},
-    paths::{Inputs, Opened, Place, Use, absolute, locate},
+    paths::{Inputs, Opened, Place, Use, absolute, is_explicit_path, locate},
     value::{ANY_WORKSPACE, CHECKOUT, Fields, UNKNOWN, Value},
 };
 
@@ -54,7 +54,9 @@ pub trait Scope {
     fn reference(&self, evaluator: &mut Evaluator<'_>, names: &[&str]) -> (Value, usize);
 
     /// Calls a function that only this scope has. Returns `None` for any other function.
-    fn call(&self, evaluator: &mut Evaluator<'_>, name: &str, args: &[Value]) -> Option<Value>;
+    fn call(&self, _evaluator: &mut Evaluator<'_>, _name: &str, _args: &[Value]) -> Option<Value> {
+        None
+    }
 }
 
 /// A scope, with the names that loops and templates add to it.

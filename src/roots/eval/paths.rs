@@ -6,9 +6,13 @@ use std::{
 };
 
 use super::{ANY_WORKSPACE, CHECKOUT, Entry, Evaluator, Scope, UNKNOWN, Value};
-use crate::domain::{
-    base::{FileKind, RepoPath},
-    terraform::OpenReason,
+use crate::{
+    domain::{
+        base::{FileKind, RepoPath},
+        terraform::OpenReason,
+    },
+    hcl::Document,
+    roots::reader::Syntax,
 };
 
 const MAX_PATH_LEN: usize = 4096;
@@ -84,7 +88,7 @@ pub fn locate(text: &str, dir: &RepoPath) -> Place {
 }
 
 /// Whether nothing but a path would be written like this.
-fn is_explicit_path(text: &str) -> bool {
+pub fn is_explicit_path(text: &str) -> bool {
     matches!(text.split('/').next(), Some("." | "..")) || text.starts_with(CHECKOUT)
 }
 
@@ -217,6 +221,15 @@ impl Evaluator<'_> {
 
     pub fn add(&mut self, path: &RepoPath) {
         self.inputs.paths.insert(self.files.original(path));
+    }
+
+    /// Parses a file that the engine or Terragrunt loads. If a part of it cannot be read, the root is open.
+    pub fn load(&mut self, file: &RepoPath, syntax: Syntax) -> Rc<Document> {
+        let document = self.files.document(file, syntax);
+        if !document.is_complete {
+            self.mark_open(OpenReason::UnreadableFile(self.files.original(file)));
+        }
+        document
     }
 
     pub fn mark_unknown_path(&mut self, scope: &dyn Scope) {

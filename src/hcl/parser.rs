@@ -126,9 +126,9 @@ impl<'a> Parser<'a> {
     }
 
     pub fn intern(&mut self, name: &str) -> Rc<str> {
-        let intern = self.names.get(name).cloned().unwrap_or_else(|| name.into());
-        self.names.insert(intern.clone());
-        intern
+        let interned = self.names.get(name).cloned().unwrap_or_else(|| name.into());
+        self.names.insert(interned.clone());
+        interned
     }
 
     /// Consumes `length` bytes, which must end at a character boundary.

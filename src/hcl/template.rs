@@ -192,10 +192,10 @@ fn remove_indent(pieces: &mut [Piece]) {
             .map(indent_of)
             .chain(before_an_interpolation)
     });
-    let intern = indents.min().unwrap_or_default();
+    let common = indents.min().unwrap_or_default();
     for (index, text) in &mut literals {
         let lines = text.split_inclusive('\n').enumerate();
-        let cut = |number: usize, line: &str| if number < continued(*index) { 0 } else { intern.min(indent_of(line)) };
+        let cut = |number: usize, line: &str| if number < continued(*index) { 0 } else { common.min(indent_of(line)) };
         **text = lines.map(|(number, line)| &line[cut(number, line)..]).collect();
     }
 }

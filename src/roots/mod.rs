@@ -65,7 +65,7 @@ pub struct Index {
     atlantis_yaml: AtlantisYaml,
     /// The server's environment variables, which every run gets.
     variables: Arc<Variables>,
-    /// The cache of trees sets this once the index is built, since only the forge can tell.
+    /// Only the forge can tell which addresses name the same state, so `TreeCache` sets this once the index is built.
     state_aliases: StateAliases,
 
     projects: Projects,
@@ -225,7 +225,8 @@ impl Index {
         known.chain(unlisted).filter(|id| !affected.contains(id)).collect()
     }
 
-    /// Whether `root` would be a root in a workspace that no file names. Only a directory without projects has such roots.
+    /// Whether `root` would be a root in a workspace that no file names. Only a directory without projects has such
+    /// roots.
     fn takes_workspace(&self, root: &RootId) -> bool {
         let is_plain = root.name.is_none() && root.former_state.is_none() && !root.workspace.is_default();
         is_plain

@@ -44,7 +44,7 @@ pub struct Terragrunt<'a> {
 }
 
 /// The scope of one Terragrunt file.
-struct Config<'a> {
+struct FileScope<'a> {
     shared: &'a Terragrunt<'a>,
     file: &'a RepoPath,
     /// The file's own directory, then that of the file that includes it. Terragrunt's functions refer to the last.
@@ -105,7 +105,7 @@ impl<'a> Terragrunt<'a> {
             [file.parent().unwrap_or_else(RepoPath::top)].into_iter().chain(child.cloned()).collect();
         dirs.dedup();
         let locals = || body.blocks_of("locals").flat_map(|block| &block.body.attributes);
-        let config = Config {
+        let config = FileScope {
             shared: self,
             file,
             dirs,
@@ -160,7 +160,7 @@ fn merge_deeply(first: &Value, second: &Value) -> Value {
     merge(&[first.decided().clone(), second.decided().clone(), in_both])
 }
 
-impl Config<'_> {
+impl FileScope<'_> {
     /// The directory that `get_terragrunt_dir()` gives.
     fn dir(&self) -> &RepoPath {
         &self.dirs[self.dirs.len() - 1]
@@ -308,7 +308,7 @@ impl Config<'_> {
     }
 }
 
-impl Scope for Config<'_> {
+impl Scope for FileScope<'_> {
     fn place(&self) -> &RepoPath {
         self.file
     }

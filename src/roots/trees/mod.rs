@@ -80,7 +80,7 @@ impl Trees {
         Diff::between(&self.before, &self.after, config.for_repo(repo).file())
     }
 
-    /// The roots that are not on the default branch and have resources. Those that a tree takes as workspaces are roots.
+    /// The roots that have resources and that the default branch does not list, such as a workspace that no file names.
     fn applied_workspaces(&self) -> impl Iterator<Item = &RootId> {
         self.inventory.iter().filter(|entry| entry.is_applied_but_unlisted()).map(|entry| &entry.root)
     }

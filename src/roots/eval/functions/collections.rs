@@ -82,7 +82,7 @@ fn flags(list: &Value) -> Option<Vec<bool>> {
     list.items()?.iter().map(Value::as_bool).collect()
 }
 
-/// The index of `sought`, or `Error` if the list lacks it. Returns `None` if an unknown item could be equal to it.
+/// The index of `needle`, or `Error` if the list lacks it. Returns `None` if an unknown item could be equal to it.
 fn index_of(list: &Value, needle: &Value) -> Option<Value> {
     for (at, item) in list.items()?.iter().enumerate() {
         if item.equals(needle)? {

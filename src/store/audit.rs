@@ -2,7 +2,7 @@
 
 use sqlx::AssertSqlSafe;
 
-use super::{Connection, Store, to_json};
+use super::{Connection, Store, repo_key, to_json};
 use crate::{
     audit::Record,
     domain::{base::Repo, pull::RepoNames, records::AuditFilter, terraform::RootId},
@@ -40,7 +40,7 @@ impl Store {
     pub async fn audit_records_of_root(&self, repo: &Repo, root: &RootId) -> Result<Vec<(i64, String)>, Fault> {
         let root = to_json(root)?;
         let select = sqlx::query_as(LATEST_OF_ROOT)
-            .bind(repo.in_lower_case().to_string())
+            .bind(repo_key(repo))
             .bind(root.clone())
             .bind(format!(r#""root":{root},"#))
             .bind(i64::try_from(AUDIT_PAGE).map_err(Fault::broken)?);
@@ -78,7 +78,7 @@ impl Conditions {
     fn of(filter: &AuditFilter) -> Result<Self, Fault> {
         let AuditFilter { repo, pull, environment, dir, event, by, run, since, until } = filter;
         let mut all = Self::default();
-        all.compare("repo =", repo.as_ref().map(|repo| repo.in_lower_case()));
+        all.compare("repo =", repo.as_ref().map(repo_key));
         all.sql.extend(pull.map(|number| format!(" AND number = {number}")));
         all.compare("event =", event.as_ref());
         all.compare("login =", by.as_ref());

@@ -3,7 +3,7 @@
 
 use jiff::Timestamp;
 
-use super::{Connection, Cursor, Store, Transaction, audit, to_json};
+use super::{Connection, Cursor, Store, Transaction, audit, repo_key, to_json};
 use crate::{
     audit::{ChainEnd, Record},
     domain::{
@@ -105,7 +105,7 @@ impl Store {
         let (line, witness) = end.append(record, key)?;
         sqlx::query(INSERT)
             .bind(witness.number)
-            .bind(record.repo.as_ref().map(|repo| repo.in_lower_case().to_string()).unwrap_or_default())
+            .bind(record.repo.as_ref().map(repo_key).unwrap_or_default())
             .bind(i64::try_from(record.pull.unwrap_or_default()).map_err(Fault::broken)?)
             .bind(<&str>::from(&record.event))
             .bind(record.by.as_ref().map_or("", Login::as_str))

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::Store;
+use super::{Store, millis_before};
 use crate::fault::Fault;
 
 /// How long handled events, plans and reports are kept.
@@ -21,7 +21,7 @@ const REPORTS: &str = "DELETE FROM reports WHERE id IN
 
 impl Store {
     pub async fn remove_old_records(&self, now: Timestamp) -> Result<(), Fault> {
-        let before = |age| now.checked_sub(age).map(Timestamp::as_millisecond).map_err(Fault::broken);
+        let before = |age| millis_before(now, age);
         let queue = self.queue().await?;
         let in_use = queue.runs.values().map(|run| run.report.0).min().unwrap_or(i64::MAX);
         for (statement, spared) in [(HANDLED_EVENTS, None), (PLANS, None), (REPORTS, Some(in_use))] {

@@ -15,7 +15,7 @@ use crate::{
 
 const OPEN_REPORT: &str = "INSERT INTO reports (id, pull, marker, heading, opened_at) VALUES ($1, $2, $3, $4, $5)";
 const SET_HEADING: &str = "UPDATE reports SET heading = $2 WHERE id = $1";
-const READ_LINE: &str = "SELECT line FROM report_lines WHERE report = $1 AND root = $2";
+pub(super) const READ_LINE: &str = "SELECT line FROM report_lines WHERE report = $1 AND root = $2";
 const WRITE_LINE: &str = "INSERT INTO report_lines (report, root, line, revision)
     SELECT id, $2, $3, revision + 1 FROM reports WHERE id = $1
     ON CONFLICT (report, root) DO UPDATE SET line = excluded.line, revision = excluded.revision";
@@ -81,7 +81,7 @@ pub(super) async fn store(transaction: &mut Transaction, effect: &Effect, now: T
         Effect::RequestScan(repo, scan) => {
             let monitor = drift_monitors::find(transaction, repo, scan).await?;
             let event = Event::Scan(scan.clone());
-            return inbox::insert(transaction, &Delivery(random_name()?), &monitor, &event, now).await.map(drop);
+            return inbox::insert(transaction, &Delivery::random()?, &monitor, &event, now).await.map(drop);
         }
         Effect::RecordPlan { subject, plan, changes, outline } => {
             sqlx::query(RECORD_REPO).bind(subject.repo.as_str()).execute(&mut *transaction).await?;

@@ -1,6 +1,6 @@
 //! Reads the runs and plans that the web pages show.
 
-use super::{Store, from_json, to_json};
+use super::{Store, effects::READ_LINE, from_json, to_json};
 use crate::{
     domain::{
         base::{PlanId, ReportId, RunId, SubjectId},
@@ -70,7 +70,7 @@ impl Store {
 
     /// Returns what the run's report says about the run's root.
     pub async fn line_of(&self, run: &RunRecord) -> Result<Option<RootLine>, Fault> {
-        let select = sqlx::query_scalar::<_, String>("SELECT line FROM report_lines WHERE report = $1 AND root = $2");
+        let select = sqlx::query_scalar::<_, String>(READ_LINE);
         select
             .bind(run.report.0)
             .bind(to_json(&run.root)?)

@@ -17,6 +17,13 @@ use crate::{
 #[derive(Clone, Debug, PartialEq)]
 pub struct Delivery(pub String);
 
+impl Delivery {
+    /// Makes an id for an event that comes from no webhook.
+    pub(super) fn random() -> Result<Self, Fault> {
+        super::random_name().map(Self)
+    }
+}
+
 #[derive(Debug)]
 pub struct PendingEvent {
     pub delivery: Delivery,
@@ -87,13 +94,13 @@ impl Store {
 
     /// Accepts a press of a button on the web pages.
     pub async fn accept_button(&self, subject_id: &SubjectId, by: Login, button: Button) -> Result<(), Fault> {
-        self.accept(&Delivery(super::random_name()?), subject_id, &Event::ButtonPressed { by, button }).await.map(drop)
+        self.accept(&Delivery::random()?, subject_id, &Event::ButtonPressed { by, button }).await.map(drop)
     }
 
     /// Returns the drift monitor that will make the scan.
     pub async fn request_scan(&self, repo: &Repo, scan: ScanRequest) -> Result<SubjectId, Fault> {
         let monitor = self.monitor_for(repo, &scan).await?;
-        self.accept(&Delivery(super::random_name()?), &monitor, &Event::Scan(scan)).await.map(|_| monitor)
+        self.accept(&Delivery::random()?, &monitor, &Event::Scan(scan)).await.map(|_| monitor)
     }
 
     /// Has the subject read from the forge again.
@@ -177,7 +184,7 @@ pub(super) async fn insert_resync(
     }
     let forget = sqlx::query("DELETE FROM inbox WHERE pull = $1 AND state = 'handled' AND event = $2");
     forget.bind(&subject).bind(&event).execute(&mut *transaction).await?;
-    insert(transaction, &Delivery(super::random_name()?), subject_id, &Event::Resync, now).await.map(drop)
+    insert(transaction, &Delivery::random()?, subject_id, &Event::Resync, now).await.map(drop)
 }
 
 /// Marks the event as no longer pending. If another server has handled it, this fails, and so does the whole

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::{Connection, Store, Transaction, Work, inbox, syncs::schedule_sync, to_json};
+use super::{Connection, Store, Transaction, Work, inbox, outbox, syncs::schedule_sync, to_json};
 use crate::{
     domain::{
         base::{Repo, SubjectId},
@@ -101,8 +101,7 @@ pub(super) async fn save(
             schedule_sync(transaction, &other.to_string(), now).await?;
             // The forge may have a status from this pull request, which no longer corrects it.
             if present.as_ref() != Some(head) {
-                let forget = sqlx::query("UPDATE pulls SET statuses = '[]' WHERE id = $1");
-                forget.bind(other.to_string()).execute(&mut *transaction).await?;
+                outbox::forget_sent_statuses(transaction, &other).await?;
             }
         }
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sqlx::AssertSqlSafe;
 
-use super::{Connection, Store, Transaction, Work, from_json, interests, to_json};
+use super::{Connection, Store, Transaction, Work, from_json, interests, repo_key, to_json};
 use crate::{
     domain::{
         base::{Branch, BranchPosition, Repo, SharedMap},
@@ -52,7 +52,7 @@ impl Store {
                 transaction.commit().await?;
                 continue;
             }
-            let set_mark = sqlx::query(SET_MARK).bind(key_of(repo)).bind(to.commit.as_str()).bind(to.position.0);
+            let set_mark = sqlx::query(SET_MARK).bind(repo_key(repo)).bind(to.commit.as_str()).bind(to.position.0);
             set_mark.execute(&mut transaction).await?;
             if from.is_some() {
                 interests::announce(&mut transaction, &Interest::in_base(repo, branch), None).await?;
@@ -94,7 +94,7 @@ impl Store {
     /// `repo` is the stored name. No entry is parsed, so this is quick for many roots.
     pub async fn root_summaries(&self, repo: &Repo) -> Result<Vec<RootSummary>, Fault> {
         let select =
-            sqlx::query_as("SELECT root, environment, status FROM inventory WHERE repo = $1").bind(key_of(repo));
+            sqlx::query_as("SELECT root, environment, status FROM inventory WHERE repo = $1").bind(repo_key(repo));
         let summary = |(root, environment, status): (String, String, String)| {
             Ok(RootSummary {
                 root: from_json(&root)?,
@@ -119,7 +119,7 @@ impl Store {
                 if entry.rules(&self.config.current()).environment() != environment.as_ref() {
                     let update = sqlx::query("UPDATE inventory SET environment = $3 WHERE repo = $1 AND root = $2");
                     let update = update
-                        .bind(key_of(&repo))
+                        .bind(repo_key(&repo))
                         .bind(to_json(&entry.root)?)
                         .bind(environment_name(&entry, &self.config.current()));
                     update.execute(&mut self.write().await?).await?;
@@ -143,7 +143,7 @@ pub(super) async fn read_by_current_names(
 /// Returns every entry of one repository or of all, sorted by repository and root.
 async fn read_all(connection: &mut Connection, repo: Option<&Repo>) -> Result<Vec<InventoryRow>, Fault> {
     let select = match repo {
-        Some(repo) => sqlx::query_as("SELECT environment, record FROM inventory WHERE repo = $1").bind(key_of(repo)),
+        Some(repo) => sqlx::query_as("SELECT environment, record FROM inventory WHERE repo = $1").bind(repo_key(repo)),
         None => sqlx::query_as("SELECT environment, record FROM inventory"),
     };
     let row = |(environment, record): (String, String)| {
@@ -206,7 +206,7 @@ async fn change_entries(
             ]),
             None => {
                 let delete = sqlx::query("DELETE FROM inventory WHERE repo = $1 AND root = $2");
-                delete.bind(key_of(repo)).bind(id).execute(&mut *connection).await?;
+                delete.bind(repo_key(repo)).bind(id).execute(&mut *connection).await?;
             }
         }
     }
@@ -222,7 +222,7 @@ async fn change_entries(
     with_rows(connection, repo, ("INSERT INTO inventory_keys (repo, name, root) VALUES", ""), &new_keys).await?;
     for [name, root] in old_keys {
         let delete = sqlx::query("DELETE FROM inventory_keys WHERE repo = $1 AND name = $2 AND root = $3");
-        delete.bind(key_of(repo)).bind(name).bind(root).execute(&mut *connection).await?;
+        delete.bind(repo_key(repo)).bind(name).bind(root).execute(&mut *connection).await?;
     }
     Ok(())
 }
@@ -236,7 +236,7 @@ async fn with_rows<const N: usize>(
 ) -> Result<(), Fault> {
     for batch in rows.chunks(BATCH_SIZE) {
         let values: Vec<_> = (0..batch.len()).map(|row| format!("($1, {})", placeholders(2 + row * N, N))).collect();
-        let statement = sqlx::query(AssertSqlSafe(format!("{start} {} {end}", values.join(", ")))).bind(key_of(repo));
+        let statement = sqlx::query(AssertSqlSafe(format!("{start} {} {end}", values.join(", ")))).bind(repo_key(repo));
         batch
             .iter()
             .flatten()
@@ -257,7 +257,7 @@ async fn read_entries(
     for batch in ids.chunks(BATCH_SIZE) {
         let select =
             format!("SELECT record FROM inventory WHERE repo = $1 AND root IN ({})", placeholders(2, batch.len()));
-        let select = sqlx::query_scalar::<_, String>(AssertSqlSafe(select)).bind(key_of(repo));
+        let select = sqlx::query_scalar::<_, String>(AssertSqlSafe(select)).bind(repo_key(repo));
         for record in batch.iter().fold(select, |select, id| select.bind(id)).fetch_all(&mut *connection).await? {
             let entry: InventoryEntry = from_json(&record)?;
             entries.insert(entry.root.clone(), entry);
@@ -275,7 +275,7 @@ async fn find_entries(
         "SELECT record FROM inventory WHERE repo = $1
          AND root IN (SELECT root FROM inventory_keys WHERE repo = $1 AND name = $2)",
     );
-    let records = select.bind(key_of(repo)).bind(to_json(key)?).fetch_all(connection).await?;
+    let records = select.bind(repo_key(repo)).bind(to_json(key)?).fetch_all(connection).await?;
     let mut entries = records.iter().map(|record| from_json(record)).collect::<Result<Vec<InventoryEntry>, _>>()?;
     entries.sort_by(|one, other| one.root.cmp(&other.root));
     Ok(entries)
@@ -283,13 +283,10 @@ async fn find_entries(
 
 async fn read_mark(connection: &mut Connection, repo: &Repo) -> Result<Option<BranchMark>, Fault> {
     let select = sqlx::query_as::<_, (String, i64)>("SELECT commit_id, position FROM branch_marks WHERE repo = $1");
-    let Some((commit, position)) = select.bind(key_of(repo)).fetch_optional(connection).await? else { return Ok(None) };
+    let Some((commit, position)) = select.bind(repo_key(repo)).fetch_optional(connection).await? else {
+        return Ok(None);
+    };
     Ok(Some(BranchMark { commit: commit.parse().map_err(Fault::broken)?, position: BranchPosition(position) }))
-}
-
-/// Forges ignore the letter case of a repository's name.
-fn key_of(repo: &Repo) -> String {
-    repo.in_lower_case().to_string()
 }
 
 fn environment_name(entry: &InventoryEntry, config: &ServerConfig) -> String {

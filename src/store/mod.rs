@@ -39,12 +39,12 @@ use std::{
     sync::Arc,
 };
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::{Mutex, MutexGuard};
 
 use self::connections::{Connection, Pool, PooledConnection, Transaction, is_postgres};
-use crate::{artifacts::Keyring, audit::SigningKey, config::LiveConfig, fault::Fault};
+use crate::{artifacts::Keyring, audit::SigningKey, config::LiveConfig, domain::base::Repo, fault::Fault};
 
 pub use self::{
     audit::{AUDIT_PAGE, Cursor},
@@ -170,6 +170,16 @@ fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, Fault> {
 
 fn from_millis(millis: i64) -> Timestamp {
     Timestamp::from_millisecond(millis).unwrap_or(Timestamp::MAX)
+}
+
+/// Returns the time that was `age` before `now`, as the database stores times.
+fn millis_before(now: Timestamp, age: SignedDuration) -> Result<i64, Fault> {
+    now.checked_sub(age).map(Timestamp::as_millisecond).map_err(Fault::broken)
+}
+
+/// Forges ignore the letter case of a repository's name.
+fn repo_key(repo: &Repo) -> String {
+    repo.in_lower_case().to_string()
 }
 
 fn random_name() -> Result<String, Fault> {

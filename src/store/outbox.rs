@@ -154,6 +154,13 @@ impl Store {
     }
 }
 
+/// Makes the subject's next sync send all of its statuses again.
+pub(super) async fn forget_sent_statuses(transaction: &mut Transaction, subject_id: &SubjectId) -> Result<(), Fault> {
+    let update = sqlx::query("UPDATE pulls SET statuses = '[]' WHERE id = $1");
+    update.bind(subject_id.to_string()).execute(&mut *transaction).await?;
+    Ok(())
+}
+
 /// Records that the forge has `revision`. A late write of an older revision, by a server that stalled, makes the
 /// comment due again.
 pub(super) async fn mark_delivered(

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::Store;
+use super::{Store, repo_key};
 use crate::{
     domain::{
         base::{Branch, Login, Repo},
@@ -18,7 +18,7 @@ impl Store {
             "INSERT INTO pushes (repo, branch, head, login, pushed_at) VALUES ($1, $2, $3, $4, $5) ON \
          CONFLICT DO NOTHING",
         )
-        .bind(repo.as_str().to_lowercase())
+        .bind(repo_key(repo))
         .bind(branch.as_str())
         .bind(push.head.as_str())
         .bind(push.by.as_str())
@@ -31,7 +31,7 @@ impl Store {
     pub async fn pushers_of(&self, pull: &PullRequest) -> Result<Vec<Login>, Fault> {
         let logins: Vec<String> =
             sqlx::query_scalar("SELECT login FROM pushes WHERE repo = $1 AND branch = $2 AND head = $3")
-                .bind(pull.id.repo.as_str().to_lowercase())
+                .bind(repo_key(&pull.id.repo))
                 .bind(&pull.details.head_branch)
                 .bind(pull.head.as_str())
                 .fetch_all(&self.reader)

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Connection, Store, Transaction};
+use super::{Connection, Store, Transaction, millis_before, repo_key};
 use crate::{
     domain::{base::Repo, pull::RepoIdentity},
     fault::Fault,
@@ -18,7 +18,7 @@ impl Store {
         let select = sqlx::query_scalar::<_, String>(
             "SELECT repo FROM known_repos WHERE forge_id = $1 AND current_name = $2 AND active_at > $3",
         );
-        let recently = now.saturating_sub(ACTIVITY_PRECISION).map_err(Fault::broken)?.as_millisecond();
+        let recently = millis_before(now, ACTIVITY_PRECISION)?;
         let select = select.bind(forge_id(identity)).bind(name.as_str()).bind(recently);
         if let Some(stored) = select.fetch_optional(&self.reader).await? {
             return stored.parse().map_err(Fault::broken);
@@ -45,7 +45,7 @@ impl Store {
     pub async fn forge_id(&self, stored: &Repo) -> Result<Option<u64>, Fault> {
         let select =
             sqlx::query_scalar::<_, String>("SELECT forge_id FROM known_repos WHERE id = $1 AND forge_id IS NOT NULL");
-        let found = select.bind(stored.in_lower_case().as_str()).fetch_optional(&self.reader).await?;
+        let found = select.bind(repo_key(stored)).fetch_optional(&self.reader).await?;
         Ok(found.and_then(|id| id.rsplit('/').next()?.parse().ok()))
     }
 
@@ -70,7 +70,7 @@ async fn stored_name(transaction: &mut Transaction, identity: &RepoIdentity) -> 
     let select = sqlx::query_as::<_, (String, String)>(
         "SELECT repo, COALESCE(forge_id, '') FROM known_repos WHERE forge_id = $1 OR id = $2",
     );
-    let rows = select.bind(forge_id(identity)).bind(name.in_lower_case().as_str()).fetch_all(transaction).await?;
+    let rows = select.bind(forge_id(identity)).bind(repo_key(name)).fetch_all(transaction).await?;
     let with_id = |wanted: &str| rows.iter().find(|(_, known)| known == wanted).map(|(stored, _)| stored.clone());
     let new = || if rows.is_empty() { name.to_string() } else { format!("{name}.{id}") };
     with_id(&forge_id(identity)).or_else(|| with_id("")).unwrap_or_else(new).parse().map_err(Fault::broken)
@@ -83,7 +83,7 @@ async fn record_name(
     identity: &RepoIdentity,
     now: Timestamp,
 ) -> Result<(), Fault> {
-    let (key, name) = (stored.in_lower_case(), identity.name.as_str());
+    let (key, name) = (repo_key(stored), identity.name.as_str());
     let take_name = sqlx::query(
         "UPDATE known_repos SET current_name = NULL, poll_at = 0, poll_etag = NULL
          WHERE id <> $1 AND LOWER(current_name) = LOWER($2)",

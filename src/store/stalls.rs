@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::Store;
+use super::{Store, millis_before};
 use crate::{
     domain::records::{RootLine, RunRecord, RunState, Stall, StallKind},
     fault::Fault,
@@ -28,7 +28,7 @@ const POLLS: &str =
 
 impl Store {
     pub async fn stalls(&self, now: Timestamp) -> Result<Vec<Stall>, Fault> {
-        let before = |age| now.checked_sub(age).map(Timestamp::as_millisecond).map_err(Fault::broken);
+        let before = |age| millis_before(now, age);
         let mut stalls = self.stalls_in_queue().await?;
         let syncs = sqlx::query_as::<_, (String, String)>(SYNCS).bind(before(MAX_WAIT)?).bind(MAX_FAILURES);
         for (id, problem) in syncs.fetch_all(&self.reader).await? {

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Store, Transaction, Work, from_millis};
+use super::{Store, Transaction, Work, from_millis, outbox};
 use crate::{
     domain::{base::SubjectId, records::ServerId},
     fault::Fault,
@@ -94,10 +94,7 @@ impl Store {
             // write.
             let mut transaction = self.begin().await?;
             schedule_sync(&mut transaction, &lease.subject.to_string(), Timestamp::now()).await?;
-            sqlx::query("UPDATE pulls SET statuses = '[]' WHERE id = $1")
-                .bind(lease.subject.to_string())
-                .execute(&mut transaction)
-                .await?;
+            outbox::forget_sent_statuses(&mut transaction, &lease.subject).await?;
             self.commit_and_wake(transaction, &[Work::Syncs]).await?;
         }
         Ok(())

@@ -19,8 +19,8 @@ const LAST_SIGNED: &str = r#"SELECT id FROM audit WHERE record LIKE '%,"signatur
 const SET_WITNESS: &str = "UPDATE reports SET witness = $2 WHERE id IN (SELECT report FROM history WHERE id = $1)";
 
 impl Store {
-    /// Records it if the end of the trail has been lost, and signs the end of a trail that has only unsigned records, so
-    /// that a later change of them shows. Those are read before the lock is taken, because there can be very many.
+    /// Adds a record if the end of the trail has been lost. If the trail has only unsigned records, this signs its end,
+    /// so that a later change of them shows. They are read before the lock is taken, because there can be very many.
     pub async fn check_audit_trail(&self) -> Result<(), Fault> {
         let mut connection = self.reader.acquire().await?;
         let unsigned_end = match last_signed(&mut connection).await? {
@@ -46,11 +46,11 @@ impl Store {
         };
         let witness = self.insert_records(&mut transaction, end, records.iter().collect()).await?;
         transaction.commit().await?;
-        self.remember(witness);
+        self.remember_witness(witness);
         Ok(())
     }
 
-    /// The transaction must hold the database lock. Once it is committed, pass the result to [`Self::remember`].
+    /// The transaction must hold the database lock. Once it is committed, pass the result to [`Self::remember_witness`].
     pub(super) async fn add_to_audit_trail(
         &self,
         transaction: &mut Transaction,
@@ -63,13 +63,13 @@ impl Store {
         self.insert_records(transaction, end, loss.iter().chain(records.iter().copied()).collect()).await
     }
 
-    pub(super) fn remember(&self, committed: Option<Witness>) {
+    pub(super) fn remember_witness(&self, committed: Option<Witness>) {
         if let Some(witness) = committed {
             self.last_witness.set(witness);
         }
     }
 
-    /// Returns the record that says so, if the database lacks the last record that this server has written.
+    /// Returns a `RecordsLost` record if the database lacks the last record that this server has written.
     async fn loss_record(&self, transaction: &mut Transaction) -> Result<Option<AuditRecord>, Fault> {
         let Some(witness) = self.last_witness.get() else { return Ok(None) };
         let select = sqlx::query_scalar::<_, String>("SELECT record FROM audit WHERE id = $1").bind(witness.number);

@@ -14,8 +14,8 @@ use crate::{
 pub struct ClaimedJob {
     pub id: String,
     pub job: Result<BackgroundJob, Fault>,
-    /// The number of attempts so far, including this one. One that has ended with its server counts four times, because
-    /// the job may be the cause.
+    /// The number of attempts so far, including this one. An attempt during which the server died counts four times,
+    /// because the job may be the cause.
     pub attempts: i64,
 }
 

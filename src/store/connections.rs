@@ -50,7 +50,7 @@ pub(super) async fn open(url: &str) -> Result<(Pool, Pool), Fault> {
     Ok((Timed(reader), Timed(writer)))
 }
 
-/// Connects without changing anything in the database, which may so be a read-only copy.
+/// Connects without changing anything in the database, so the database may be a read-only copy.
 pub(super) async fn open_to_read(url: &str) -> Result<Box<Connection>, Fault> {
     sqlx::any::install_default_drivers();
     Ok(Box::new(Timed(Box::new(in_time(STATEMENT_DEADLINE, AnyConnection::connect(url)).await?))))

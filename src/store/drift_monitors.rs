@@ -11,12 +11,6 @@ use crate::{
 };
 
 impl Store {
-    /// Lists the repositories in which anything has been planned.
-    pub async fn repos(&self) -> Result<Vec<Repo>, Fault> {
-        let names: Vec<String> = sqlx::query_scalar("SELECT id FROM repos ORDER BY id").fetch_all(&self.reader).await?;
-        names.iter().map(|name| name.parse().map_err(Fault::broken)).collect()
-    }
-
     pub async fn monitor_for(&self, repo: &Repo, scan: &ScanRequest) -> Result<SubjectId, Fault> {
         find(&mut self.reader.acquire().await?, repo, scan).await
     }

@@ -103,7 +103,7 @@ impl Store {
         self.accept(&Delivery::random()?, &monitor, &Event::Scan(scan)).await.map(|_| monitor)
     }
 
-    /// Has the subject read from the forge again.
+    /// Adds an event that makes a handler read the subject from the forge again.
     pub async fn request_resync(&self, subject_id: &SubjectId) -> Result<(), Fault> {
         let mut transaction = self.begin().await?;
         insert_resync(&mut transaction, subject_id, Timestamp::now()).await?;

@@ -47,7 +47,7 @@ impl Store {
         Ok(others)
     }
 
-    /// Records the interests of each pull request that has not ended, which a release without them has not stored.
+    /// Stores the interests of the open pull requests that have none, because an older release has written them.
     pub async fn record_missing_interests(&self) -> Result<(), Fault> {
         let select = sqlx::query_scalar::<_, String>(
             "SELECT id FROM pulls WHERE ended_at IS NULL AND cover IS NOT NULL

@@ -27,6 +27,7 @@ mod repo_names;
 mod rules;
 mod servers;
 mod sessions;
+mod snapshots;
 mod stalls;
 mod step_cipher;
 mod subjects;

@@ -10,7 +10,6 @@ use crate::{
 
 pub struct DuePoll {
     pub repo: Repo,
-
     pub active_at: Timestamp,
     /// `None` before the first poll.
     pub mark: Option<PollMark>,
@@ -33,7 +32,6 @@ impl Store {
         let poll = |(repo, active_at, mark, etag, due_at): (String, i64, String, String, i64)| {
             Ok(DuePoll {
                 repo: repo.parse().map_err(Fault::broken)?,
-
                 active_at: from_millis(active_at),
                 mark: from_json(&mark)?,
                 etag: Some(etag).filter(|etag| !etag.is_empty()),
@@ -65,7 +63,7 @@ impl Store {
         Ok(())
     }
 
-    /// Makes the repository's polls rare, and their failures no stall, until it next has news.
+    /// Until the repository next has news, it is polled rarely, and a poll that fails does not count as a stall.
     pub async fn mark_inactive(&self, repo: &Repo) -> Result<(), Fault> {
         let update = sqlx::query("UPDATE known_repos SET active_at = 0 WHERE repo = $1");
         update.bind(repo.as_str()).execute(&mut self.write().await?).await?;

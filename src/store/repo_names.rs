@@ -12,6 +12,12 @@ use crate::{
 const ACTIVITY_PRECISION: SignedDuration = SignedDuration::from_hours(1);
 
 impl Store {
+    /// Lists the repositories in which anything has been planned.
+    pub async fn repos(&self) -> Result<Vec<Repo>, Fault> {
+        let names: Vec<String> = sqlx::query_scalar("SELECT id FROM repos ORDER BY id").fetch_all(&self.reader).await?;
+        names.iter().map(|name| name.parse().map_err(Fault::broken)).collect()
+    }
+
     /// Returns the stored name of the repository that a webhook or a poll has described, and records its current name.
     pub async fn identify(&self, identity: &RepoIdentity) -> Result<Repo, Fault> {
         let (name, now) = (&identity.name, Timestamp::now());
@@ -30,8 +36,8 @@ impl Store {
         self.load_repo_names().await.map(|()| stored)
     }
 
-    /// Gives a repository its id, which no webhook has told: it is from before the ids, or only the API has named it. If
-    /// another stored name has that id already, this one stays without.
+    /// Records the forge's id of a repository that has sent no webhook since ids are kept. If another stored name has
+    /// that id already, nothing changes.
     pub async fn record_first_id(&self, stored: &Repo, identity: &RepoIdentity) -> Result<(), Fault> {
         let (mut transaction, _) = self.lock_database().await?;
         let owner = sqlx::query("SELECT id FROM known_repos WHERE forge_id = $1").bind(forge_id(identity));

@@ -25,7 +25,7 @@ impl Store {
         let record = replaced.clone().map(changed);
         let witness = self.add_to_audit_trail(&mut transaction, &Vec::from_iter(&record)).await?;
         transaction.commit().await?;
-        self.remember(witness);
+        self.remember_witness(witness);
         Ok(replaced.is_some())
     }
 }

@@ -6,15 +6,14 @@ use std::{collections::BTreeSet, sync::Arc};
 use jiff::Timestamp;
 
 use super::{
-    Delivery, Store, Transaction, Work, effects, inbox, interests, inventory, is_postgres, outbox, queue, servers,
-    subjects, syncs::schedule_sync,
+    Delivery, Store, Transaction, Work, effects, inbox, interests, inventory, outbox, queue, servers, subjects,
+    syncs::schedule_sync,
 };
 use crate::{
     domain::{
         base::{CommentId, PlanId, ReportId, Serial, SubjectId},
         decide::{QueueTx, SubjectTx},
-        pull::PullRequest,
-        records::{Claim, Effect, Queue, ServerId, SubjectState},
+        records::{Claim, Effect, Queue, ServerId},
     },
     fault::Fault,
 };
@@ -39,7 +38,7 @@ pub enum Acknowledgement<'a> {
 impl Store {
     pub async fn with_queue<T>(&self, change: impl FnOnce(&mut QueueTx) -> T) -> Result<T, Fault> {
         let _guard = self.decision_lock.lock().await;
-        let (transaction, before, mut queue_tx) = self.lock().await?;
+        let (transaction, before, mut queue_tx) = self.lock_queue().await?;
         let result = change(&mut queue_tx);
         self.commit(transaction, &before, queue_tx, false).await?;
         Ok(result)
@@ -52,7 +51,7 @@ impl Store {
         change: impl FnOnce(&mut SubjectTx) -> T,
     ) -> Result<T, Fault> {
         let _guard = self.decision_lock.lock().await;
-        let (mut transaction, queue, queue_tx) = self.lock().await?;
+        let (mut transaction, queue, queue_tx) = self.lock_queue().await?;
         match acknowledgement {
             Acknowledgement::None => {}
             Acknowledgement::ServerGone(server) => servers::confirm_gone(&mut transaction, server).await?,
@@ -73,7 +72,7 @@ impl Store {
         change: impl FnOnce(&mut SubjectTx),
     ) -> Result<(), Fault> {
         let _guard = self.decision_lock.lock().await;
-        let (mut transaction, queue, queue_tx) = self.lock().await?;
+        let (mut transaction, queue, queue_tx) = self.lock_queue().await?;
         let select = sqlx::query("SELECT id FROM plans WHERE id = $1 AND ended_by = $2");
         if select.bind(plan.0).bind(claim.attempt.0).fetch_optional(&mut transaction).await?.is_some() {
             return Ok(());
@@ -111,48 +110,6 @@ impl Store {
         Ok(update.bind(floor.0).execute(&mut self.write().await?).await?.rows_affected() > 0)
     }
 
-    pub async fn subject(&self, subject_id: &SubjectId) -> Result<SubjectState, Fault> {
-        let version = subjects::version_of(&mut self.reader.acquire().await?, subject_id).await?;
-        match version.and_then(|version| self.subjects.get(subject_id, &version)) {
-            Some(subject) => Ok(subject),
-            None => self.subjects.current(&mut self.begin_snapshot().await?, &self.cipher, subject_id).await,
-        }
-    }
-
-    /// Reads only the subject's pull request, and none of its roots.
-    pub async fn last_seen(&self, subject_id: &SubjectId) -> Result<Option<PullRequest>, Fault> {
-        Ok(subjects::header(&mut self.reader.acquire().await?, subject_id).await?.last_seen)
-    }
-
-    pub async fn queue(&self) -> Result<Arc<Queue>, Fault> {
-        self.queue.current(&mut self.begin_snapshot().await?, &self.cipher).await
-    }
-
-    /// Reads the subject and the queue from one snapshot of the database.
-    pub async fn snapshot(&self, subject_id: &SubjectId) -> Result<(SubjectState, Arc<Queue>), Fault> {
-        let mut snapshot = self.begin_snapshot().await?;
-        Ok((
-            self.subjects.current(&mut snapshot, &self.cipher, subject_id).await?,
-            self.queue.current(&mut snapshot, &self.cipher).await?,
-        ))
-    }
-
-    /// Whether the subject has no sync due and no run in the queue.
-    pub async fn is_idle(&self, subject_id: &SubjectId) -> Result<bool, Fault> {
-        let mut snapshot = self.begin_snapshot().await?;
-        let select = sqlx::query("SELECT id FROM pulls WHERE id = $1 AND due_at IS NOT NULL");
-        let is_due = select.bind(subject_id.to_string()).fetch_optional(&mut snapshot).await?.is_some();
-        Ok(!is_due && self.queue.current(&mut snapshot, &self.cipher).await?.runs_of(subject_id).next().is_none())
-    }
-
-    async fn begin_snapshot(&self) -> Result<Transaction, Fault> {
-        let mut transaction = self.reader.begin().await?;
-        if is_postgres(&self.url) {
-            sqlx::query("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ").execute(&mut transaction).await?;
-        }
-        Ok(transaction)
-    }
-
     /// Begins a transaction and takes the one database lock, which is the row of the counter.
     pub(super) async fn lock_database(&self) -> Result<(Transaction, Serial), Fault> {
         let mut transaction = self.begin().await?;
@@ -161,7 +118,7 @@ impl Store {
         Ok((transaction, serial))
     }
 
-    async fn lock(&self) -> Result<(Transaction, Arc<Queue>, QueueTx), Fault> {
+    async fn lock_queue(&self) -> Result<(Transaction, Arc<Queue>, QueueTx), Fault> {
         let (mut transaction, serial) = self.lock_database().await?;
         let queue = self.queue.current(&mut transaction, &self.cipher).await?;
         let queue_tx = QueueTx::new(self.config.current(), Timestamp::now(), Queue::clone(&queue), serial);
@@ -205,7 +162,7 @@ impl Store {
             self.queue.set(version, changes.queue);
         }
         self.commit_and_wake(transaction, &Vec::from_iter(wakeups)).await?;
-        self.remember(witness);
+        self.remember_witness(witness);
         Ok(())
     }
 }

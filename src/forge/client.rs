@@ -4,7 +4,10 @@
 use std::{sync::Mutex, time::Duration};
 
 use bytes::Bytes;
-use http::{HeaderMap, Request, StatusCode, header::USER_AGENT};
+use http::{
+    HeaderMap, Method, Request, StatusCode,
+    header::{CONTENT_TYPE, USER_AGENT},
+};
 use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
@@ -80,7 +83,7 @@ impl HttpClient {
 
     /// Returns `None` if the forge refuses the token. For a person's token that is no outage, as it is for the bot's.
     pub async fn get_unless_refused(&self, route: &str, token: &SecretString) -> Result<Option<Response>, Fault> {
-        let response = self.send(Request::get(route).body(Bytes::new()).map_err(Fault::broken)?, token).await?;
+        let response = self.send(get_request(route, None)?, token).await?;
         Ok((response.status != StatusCode::UNAUTHORIZED).then_some(response))
     }
 
@@ -178,6 +181,17 @@ impl From<StatusError> for Fault {
     fn from(error: StatusError) -> Self {
         Self::broken(error)
     }
+}
+
+/// With an `etag`, the answer has the status 304 if the route still has that tag.
+pub fn get_request(route: &str, etag: Option<&str>) -> Result<Request<Bytes>, Fault> {
+    let request = etag.into_iter().fold(Request::get(route), |request, etag| request.header("if-none-match", etag));
+    request.body(Bytes::new()).map_err(Fault::broken)
+}
+
+pub fn json_request(method: Method, route: &str, body: &Value) -> Result<Request<Bytes>, Fault> {
+    let request = Request::builder().method(method).uri(route).header(CONTENT_TYPE, "application/json");
+    request.body(Bytes::from(body.to_string())).map_err(Fault::broken)
 }
 
 /// A body that is not JSON at all is a proxy's or a maintenance page, and so an outage.

@@ -38,6 +38,9 @@ use crate::{
     fault::Fault,
 };
 
+/// A page of [`Forge::updated_pulls`] is small, because most polls need only its first few pull requests.
+const PULL_PAGE_SIZE: usize = 30;
+
 /// No method sends a request twice: a write that timed out may have landed, and only the caller can find out.
 #[async_trait]
 pub trait Forge: Send + Sync {
@@ -293,8 +296,8 @@ pub struct MissingPermissions {
 }
 
 impl MissingPermissions {
-    fn required(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { required: names.into_iter().map(Into::into).collect(), ..Self::default() }
+    fn required(name: &str) -> Self {
+        Self { required: vec![name.to_owned()], ..Self::default() }
     }
 }
 

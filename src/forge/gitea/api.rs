@@ -1,6 +1,6 @@
 //! Requests to Gitea's REST API, and its paging.
 
-use http::{Method, Request, StatusCode, header::CONTENT_TYPE};
+use http::{Method, StatusCode};
 use secrecy::SecretString;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::{
     domain::pull::Account,
     fault::Fault,
-    forge::client::{HttpClient, MAX_PAGES, Response, number_header},
+    forge::client::{HttpClient, MAX_PAGES, Response, get_request, json_request, number_header},
 };
 
 pub struct Api {
@@ -22,14 +22,11 @@ impl Api {
     }
 
     pub async fn get(&self, route: &str) -> Result<Response, Fault> {
-        let request = Request::get(route).body(Default::default());
-        self.http.send(request.map_err(Fault::broken)?, &self.token).await?.authorized()
+        self.http.send(get_request(route, None)?, &self.token).await?.authorized()
     }
 
     pub async fn send(&self, method: Method, route: &str, body: Value) -> Result<Response, Fault> {
-        let request = Request::builder().method(method).uri(route).header(CONTENT_TYPE, "application/json");
-        let request = request.body(body.to_string().into());
-        self.http.send(request.map_err(Fault::broken)?, &self.token).await?.authorized()
+        self.http.send(json_request(method, route, &body)?, &self.token).await?.authorized()
     }
 
     /// Reads pages until Gitea's headers say that there are no more.

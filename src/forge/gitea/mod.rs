@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 
 use self::api::Api;
 use super::{
-    BotToken, Forge, IssueText, MissingPermissions, OAuthEndpoints, PostedComment, PostedIssue, PullPage, ReadAccess,
-    Rejection, StatusTarget, Webhook,
+    BotToken, Forge, IssueText, MissingPermissions, OAuthEndpoints, PULL_PAGE_SIZE, PostedComment, PostedIssue,
+    PullPage, ReadAccess, Rejection, StatusTarget, Webhook,
     shared::{self, Comment, Issue, Pull, User, comment_route, comments_route, hooks, listing, pull_route, repo_route},
 };
 use crate::{
@@ -106,7 +106,7 @@ impl Forge for Gitea {
 
     /// Gitea's API has no conditional requests.
     async fn updated_pulls(&self, repo: &Repo, page: usize, _etag: Option<&str>) -> Result<Option<PullPage>, Fault> {
-        let query = format!("state=all&sort=recentupdate&limit={}&page={page}", listing::PAGE_SIZE);
+        let query = format!("state=all&sort=recentupdate&limit={PULL_PAGE_SIZE}&page={page}");
         listing::read_page(&self.api.get(&format!("{}/pulls?{query}", repo_route(repo))).await?, repo)
     }
 
@@ -271,7 +271,7 @@ impl Forge for Gitea {
         if repository.status != StatusCode::FORBIDDEN
             && repository.json_if_found::<Value>()?.is_none_or(|found| found["permissions"]["push"] != true)
         {
-            return Ok(MissingPermissions::required(["write access"]));
+            return Ok(MissingPermissions::required("write access"));
         }
         let mut missing = MissingPermissions::default();
         for (resource, scope) in [("pulls", "write:repository"), ("issues", "write:issue")] {

@@ -64,7 +64,7 @@ pub fn parse(
             let key = webhook.signed.clone();
             webhook.new_review(&payload, key.as_str(), review.content, pull_request.updated_at, None).map(Some)
         }
-        "issue_comment" => webhook.new_comment(),
+        "issue_comment" => webhook.issue_comment(),
         "push" => webhook.branch_push(),
         _ => webhook.ignore(),
     }

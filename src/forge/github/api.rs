@@ -16,7 +16,7 @@ use serde_json::Value;
 use super::app::Installation;
 use crate::{
     fault::Fault,
-    forge::client::{HttpClient, MAX_PAGES, Response, StatusError, root_cause, unreadable},
+    forge::client::{HttpClient, MAX_PAGES, Response, StatusError, get_request, root_cause, unreadable},
 };
 
 /// The most items that GitHub puts on one page.
@@ -73,9 +73,8 @@ impl Api {
     }
 
     /// The answer is 304 if the route still has `etag`, and then does not count against the rate limit.
-    pub async fn get_unless(&self, route: &str, etag: Option<&str>) -> Result<Response, Fault> {
-        let request = etag.into_iter().fold(Request::get(route), |request, etag| request.header("if-none-match", etag));
-        send_signed_in(&self.http, &self.tokens, request.body(Bytes::new()).map_err(Fault::broken)?).await
+    pub async fn get_if_changed(&self, route: &str, etag: Option<&str>) -> Result<Response, Fault> {
+        send_with_token(&self.http, &self.tokens, get_request(route, etag)?).await
     }
 
     pub async fn first_page<T: DeserializeOwned>(&self, route: &str) -> octocrab::Result<Page<T>> {
@@ -127,7 +126,8 @@ async fn send(
     request: Request<OctoBody>,
 ) -> Result<http::Response<OctoBody>, Box<dyn Error + Send + Sync>> {
     let (parts, body) = request.into_parts();
-    let response = send_signed_in(&http, &tokens, Request::from_parts(parts, body.collect().await?.to_bytes())).await?;
+    let response =
+        send_with_token(&http, &tokens, Request::from_parts(parts, body.collect().await?.to_bytes())).await?;
     response.success()?;
     let mut converted = http::Response::new(without_null_gravatar(response.body).into());
     *converted.status_mut() = response.status;
@@ -135,7 +135,7 @@ async fn send(
     Ok(converted)
 }
 
-async fn send_signed_in(
+async fn send_with_token(
     http: &HttpClient,
     tokens: &TokenSource,
     mut request: Request<Bytes>,
@@ -163,6 +163,11 @@ pub fn none_on<T>(statuses: &[StatusCode], result: octocrab::Result<T>) -> Resul
 
 pub fn if_found<T>(result: octocrab::Result<T>) -> Result<Option<T>, Fault> {
     none_on(&[StatusCode::NOT_FOUND], result)
+}
+
+/// GitHub answers 403 or 404 for what the bot may not see.
+pub fn if_visible<T>(result: octocrab::Result<T>) -> Result<Option<T>, Fault> {
+    none_on(&[StatusCode::FORBIDDEN, StatusCode::NOT_FOUND], result)
 }
 
 impl From<octocrab::Error> for Fault {

@@ -23,12 +23,12 @@ use secrecy::SecretString;
 use url::Url;
 
 use self::{
-    api::{Api, TokenSource, if_found},
+    api::{Api, TokenSource, if_found, if_visible},
     app::{Installation, TokenScope},
 };
 use super::{
-    BotToken, Forge, IssueText, MissingPermissions, OAuthEndpoints, PostedComment, PostedIssue, PullPage, ReadAccess,
-    Rejection, StatusTarget, Webhook,
+    BotToken, Forge, IssueText, MissingPermissions, OAuthEndpoints, PULL_PAGE_SIZE, PostedComment, PostedIssue,
+    PullPage, ReadAccess, Rejection, StatusTarget, Webhook,
     shared::{self, Permission, hooks, listing, permission_route, repo_route},
 };
 use crate::{
@@ -46,8 +46,6 @@ use crate::{
 const KIND: ForgeKind = ForgeKind { name: "GitHub", ..ForgeKind::UNKNOWN };
 /// GitHub takes an App's tokens only with this user name, and a user's tokens with any name.
 const GIT_USER: &str = "x-access-token";
-/// GitHub answers with one of these for what the bot may not see.
-const HIDDEN: [StatusCode; 2] = [StatusCode::FORBIDDEN, StatusCode::NOT_FOUND];
 
 pub struct Settings {
     pub url: Url,
@@ -204,13 +202,13 @@ impl Forge for GitHub {
 
     async fn repository(&self, repo: &Repo, id: Option<u64>) -> Result<Option<RepoIdentity>, Fault> {
         let found = self.rest(repo).get::<shared::Repository>(&shared::repo_route_by_id(repo, id)).await;
-        api::none_on(&HIDDEN, found)?.map(|found| found.identity(repo)).transpose()
+        if_visible(found)?.map(|found| found.identity(repo)).transpose()
     }
 
     async fn updated_pulls(&self, repo: &Repo, page: usize, etag: Option<&str>) -> Result<Option<PullPage>, Fault> {
-        let query = format!("state=all&sort=updated&direction=desc&per_page={}&page={page}", listing::PAGE_SIZE);
+        let query = format!("state=all&sort=updated&direction=desc&per_page={PULL_PAGE_SIZE}&page={page}");
         listing::read_page(
-            &self.rest(repo).get_unless(&format!("{}/pulls?{query}", repo_route(repo)), etag).await?,
+            &self.rest(repo).get_if_changed(&format!("{}/pulls?{query}", repo_route(repo)), etag).await?,
             repo,
         )
     }
@@ -355,7 +353,7 @@ impl Forge for GitHub {
     }
 
     async fn missing_webhook_events(&self, repo: &Repo, url: &str) -> Result<Option<Vec<&'static str>>, Fault> {
-        let found = api::none_on(&HIDDEN, self.rest(repo).first_page(&format!("{}/hooks", repo_route(repo))).await)?;
+        let found = if_visible(self.rest(repo).first_page(&format!("{}/hooks", repo_route(repo))).await)?;
         Ok(found.and_then(|page| hooks::missing_events(&page.items, url, &webhook::EVENTS)))
     }
 

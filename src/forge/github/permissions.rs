@@ -65,7 +65,7 @@ pub async fn user_repositories(api: &Api) -> Result<Vec<Repository>, Fault> {
 pub async fn missing_for_app(app: &Api, repo: &Repo) -> Result<MissingPermissions, Fault> {
     // octocrab's `Installation` lacks the permissions `pull_requests` and `members`.
     let Some(installation) = if_found(app.get::<Value>(&format!("{}/installation", repo_route(repo))).await)? else {
-        return Ok(MissingPermissions::required(["an installation of the App"]));
+        return Ok(MissingPermissions::required("an installation of the App"));
     };
     let has_permission =
         |key: &str, level: &str| [level, "write"].iter().any(|enough| installation["permissions"][key] == *enough);
@@ -101,7 +101,7 @@ pub async fn missing_for_app(app: &Api, repo: &Repo) -> Result<MissingPermission
 pub async fn missing_for_token(api: &Api, repo: &Repo) -> Result<MissingPermissions, Fault> {
     let repository = if_found(api.get::<Repository>(&repo_route(repo)).await)?;
     let Some(repository) = repository.filter(|found| found.permissions["push"] == true) else {
-        return Ok(MissingPermissions::required(["write access"]));
+        return Ok(MissingPermissions::required("write access"));
     };
     let route = repo_route(repo);
     let mut missing = MissingPermissions::default();

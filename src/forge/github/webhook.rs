@@ -83,7 +83,7 @@ pub fn parse(
             };
             webhook.pull_event(&repository, number, event).map(Some)
         }
-        "issue_comment" => webhook.new_comment(),
+        "issue_comment" => webhook.issue_comment(),
         "push" => webhook.branch_push(),
         _ => webhook.ignore(),
     }

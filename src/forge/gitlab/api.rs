@@ -1,6 +1,6 @@
 //! Requests to GitLab's REST API, its routes and its paging.
 
-use http::{Method, Request, header::CONTENT_TYPE};
+use http::{Method, StatusCode};
 use secrecy::SecretString;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -11,7 +11,7 @@ use crate::{
         pull::Account,
     },
     fault::Fault,
-    forge::client::{HttpClient, MAX_PAGES, Response, url_encode},
+    forge::client::{HttpClient, MAX_PAGES, Response, get_request, json_request, url_encode},
 };
 
 pub struct Api {
@@ -36,8 +36,7 @@ impl Api {
 
     /// The answer has the status 304 if it would be the same as when it had `etag`.
     pub async fn get_if_changed(&self, route: &str, etag: Option<&str>) -> Result<Response, Fault> {
-        let request = etag.into_iter().fold(Request::get(route), |request, etag| request.header("if-none-match", etag));
-        self.http.send(request.body(Default::default()).map_err(Fault::broken)?, &self.token).await?.authorized()
+        self.http.send(get_request(route, etag)?, &self.token).await?.authorized()
     }
 
     pub async fn send(&self, method: Method, route: &str, body: &Value) -> Result<Response, Fault> {
@@ -46,8 +45,7 @@ impl Api {
 
     /// Like [`Self::send`], for a route at which 401 means that the bot's role is too low.
     pub async fn send_allowing_401(&self, method: Method, route: &str, body: &Value) -> Result<Response, Fault> {
-        let request = Request::builder().method(method).uri(route).header(CONTENT_TYPE, "application/json");
-        self.http.send(request.body(body.to_string().into()).map_err(Fault::broken)?, &self.token).await
+        self.http.send(json_request(method, route, body)?, &self.token).await
     }
 
     pub async fn list<T: DeserializeOwned>(&self, route: &str) -> Result<Vec<T>, Fault> {
@@ -57,11 +55,7 @@ impl Api {
     /// Like [`Self::list`], but `None` if the bot's role does not let it see the list.
     pub async fn list_if_allowed<T: DeserializeOwned>(&self, route: &str) -> Result<Option<Vec<T>>, Fault> {
         let first = self.get_page(route, 1).await?;
-        if first.status == http::StatusCode::FORBIDDEN {
-            Ok(None)
-        } else {
-            self.list_from(route, first).await.map(Some)
-        }
+        if first.status == StatusCode::FORBIDDEN { Ok(None) } else { self.list_from(route, first).await.map(Some) }
     }
 
     async fn get_page(&self, route: &str, page: usize) -> Result<Response, Fault> {

@@ -15,11 +15,8 @@ use crate::{
         pull::{ListedPull, PullDetails, PullOrigin, PullRequest, PullState},
     },
     fault::{Fault, ShortRetries},
-    forge::{PullPage, client::header},
+    forge::{PULL_PAGE_SIZE, PullPage, client::header},
 };
-
-/// A page is small because most polls need only its first few merge requests.
-const PAGE_SIZE: usize = 30;
 
 #[derive(Deserialize)]
 pub struct MergeRequest {
@@ -123,7 +120,7 @@ pub async fn get(api: &Api, id: &SubjectId) -> Result<PullRequest, Fault> {
 }
 
 pub async fn updated(api: &Api, repo: &Repo, page: usize, etag: Option<&str>) -> Result<Option<PullPage>, Fault> {
-    let query = format!("state=all&order_by=updated_at&sort=desc&per_page={PAGE_SIZE}&page={page}");
+    let query = format!("state=all&order_by=updated_at&sort=desc&per_page={PULL_PAGE_SIZE}&page={page}");
     let response = api.get_if_changed(&format!("{}/merge_requests?{query}", project_route(repo)), etag).await?;
     if response.status == StatusCode::NOT_MODIFIED {
         return Ok(None);

@@ -109,7 +109,7 @@ impl Forge for GitLab {
         &self.account
     }
 
-    /// GitLab's limits are for a minute or so, and saving calls now would leave none more for later.
+    /// GitLab's limits are for a minute or so, so calls that are saved now cannot be used later.
     fn rate_limit_remaining(&self) -> Option<u64> {
         None
     }

@@ -52,11 +52,11 @@ pub async fn repositories(api: &Api, host: &str) -> Result<Vec<Repo>, Fault> {
 
 pub async fn missing(api: &Api, bot: &User, repo: &Repo) -> Result<MissingPermissions, Fault> {
     if token(api).await?.is_some_and(|token| !token.scopes.iter().any(|scope| scope == "api")) {
-        return Ok(MissingPermissions::required(["a token with the scope api"]));
+        return Ok(MissingPermissions::required("a token with the scope api"));
     }
     let role = members::role(api, repo, bot).await?;
     if role < DEVELOPER {
-        return Ok(MissingPermissions::required(["the role Developer or higher"]));
+        return Ok(MissingPermissions::required("the role Developer or higher"));
     }
     let features: Features = api.get(&project_route(repo)).await?.json()?;
     let is_off = |level: &Option<String>| level.as_deref() == Some("disabled");

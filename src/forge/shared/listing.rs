@@ -17,9 +17,6 @@ use crate::{
     },
 };
 
-/// A page is small because most polls need only its first few pull requests.
-pub const PAGE_SIZE: usize = 30;
-
 #[derive(Deserialize)]
 struct Item {
     number: u64,

@@ -155,13 +155,11 @@ impl VerifiedWebhook<'_> {
     }
 
     pub fn pull_event(self, repository: &Repository, number: u64, event: Event) -> Result<Webhook, Rejection> {
-        let thread = Thread { repo: self.repo(repository)?, kind: ThreadKind::PullRequest, number };
-        let content = ThreadWebhook { key: self.delivery_key()?, signed: self.signed.clone(), thread, event };
-        self.about(repository, WebhookContent::Thread(content))
+        self.about_thread(repository, (ThreadKind::PullRequest, number), self.delivery_key()?, event)
     }
 
     /// Reads an `issue_comment` event. An edit or a deletion runs no command, but may take an `/approve` back.
-    pub fn new_comment(self) -> Result<Option<Webhook>, Rejection> {
+    pub fn issue_comment(self) -> Result<Option<Webhook>, Rejection> {
         let CommentPayload { action, issue, comment, repository, changes } = self.parse()?;
         if comment.user.login == self.account.user {
             return Ok(None);
@@ -177,7 +175,6 @@ impl VerifiedWebhook<'_> {
         // The delivery's id would be a poor key: it is not signed, and Gitea gives a replay a new id.
         let key = format!("{repo}#{}/comment/{}", issue.number, comment.id.0);
         let kind = if issue.pull_request.is_some() { ThreadKind::PullRequest } else { ThreadKind::Issue };
-        let thread = Thread { repo, kind, number: issue.number };
         let comment = Comment {
             id: comment.id,
             by: comment.user.login,
@@ -187,8 +184,7 @@ impl VerifiedWebhook<'_> {
             is_review: false,
             reviewed_commit: None,
         };
-        let content = ThreadWebhook { key, signed: self.signed.clone(), thread, event: Event::Commented(comment) };
-        self.about(&repository, WebhookContent::Thread(content)).map(Some)
+        self.about_thread(&repository, (kind, issue.number), key, Event::Commented(comment)).map(Some)
     }
 
     /// Returns the event of a review that has just been submitted. `key` is the same for each delivery of the review.
@@ -215,11 +211,7 @@ impl VerifiedWebhook<'_> {
             is_review: true,
             reviewed_commit,
         });
-        let thread = Thread { repo, kind: ThreadKind::PullRequest, number };
-        self.about(
-            &payload.repository,
-            WebhookContent::Thread(ThreadWebhook { key, signed: self.signed.clone(), thread, event }),
-        )
+        self.about_thread(&payload.repository, (ThreadKind::PullRequest, number), key, event)
     }
 
     /// Reads a `push` event. Returns `None` for a tag, and for a deleted branch, whose pull requests get events of their own.
@@ -235,6 +227,20 @@ impl VerifiedWebhook<'_> {
         let push = BranchPush { repo: self.repo(&repository)?, branch, is_default };
         let pusher = after.parse().ok().zip(sender).map(|(head, sender)| Push { head, by: sender.login });
         self.about(&repository, WebhookContent::Push { key: self.delivery_key()?, push, pusher }).map(Some)
+    }
+
+    fn about_thread(
+        &self,
+        repository: &Repository,
+        (kind, number): (ThreadKind, u64),
+        key: String,
+        event: Event,
+    ) -> Result<Webhook, Rejection> {
+        let thread = Thread { repo: self.repo(repository)?, kind, number };
+        self.about(
+            repository,
+            WebhookContent::Thread(ThreadWebhook { key, signed: self.signed.clone(), thread, event }),
+        )
     }
 
     fn about(&self, repository: &Repository, content: WebhookContent) -> Result<Webhook, Rejection> {

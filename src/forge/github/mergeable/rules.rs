@@ -1,6 +1,5 @@
 //! What a branch's rulesets and its classic protection ask of a pull request.
 
-use http::StatusCode;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -9,7 +8,7 @@ use crate::{
     fault::Fault,
     forge::{
         client::url_encode,
-        github::api::{Api, none_on},
+        github::api::{Api, if_visible},
         shared::repo_route,
     },
 };
@@ -89,7 +88,7 @@ impl BranchRules {
         let mut rules = Self { checks: classic.filter_map(Value::as_str).map(Into::into).collect(), ..Self::default() };
         // Rulesets are not there on every plan and version of GitHub.
         let first_page = rest.first_page(&format!("{repo}/rules/branches/{base}")).await;
-        let first_page = none_on(&[StatusCode::FORBIDDEN, StatusCode::NOT_FOUND], first_page)?.unwrap_or_default();
+        let first_page = if_visible(first_page)?.unwrap_or_default();
         for rule in rest.all_pages(first_page).await? {
             match rule {
                 Rule::PullRequest { parameters } => rules.reviews.push(parameters),

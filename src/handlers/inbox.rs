@@ -17,7 +17,7 @@ use crate::{
         records::{Event, SubjectKind},
         rules::Rules,
     },
-    fault::{Fault, retry_outages, split},
+    fault::{Fault, retry_outages},
     forge::Forges,
     lookup::{Freshness, PullReader, TreeFetcher},
     store::{Acknowledgement, Delivery, PendingEvent, Store},
@@ -104,6 +104,7 @@ impl Inbox {
         }
     }
 
+    /// The server has died during the attempt before, so this last one reads only the pull request, and not its code.
     async fn set_head_aside(&self, id: &SubjectId, pending: &PendingEvent) -> Result<(), Fault> {
         if id.number.pull_number().is_none() {
             return self.set_aside(id, pending, SERVER_STOPPED.to_owned()).await;
@@ -124,7 +125,6 @@ impl Inbox {
         self.names.confirm(&id.repo).await?;
         match event {
             Event::Scan(scan) => self.start_scan(id, delivery, scan).await,
-
             _ => {
                 let decide = Box::pin(self.look_up_and_decide(id, delivery, event));
                 // An error of the prefetch is ignored, because the fetch is repeated where its result is needed.
@@ -214,17 +214,13 @@ impl Inbox {
                 pulls.await_mergeability(&pull, &subject, &mut lookups.review_facts).await?;
             }
         }
-        // A freeze is shown with the plans.
+        // The plan comment of a protected root names a deploy freeze, so freezes are read even if no review is needed.
         if has_protected_root && lookups.review_facts.freezes.is_none() {
             lookups.review_facts.freezes = Some(forge.deploy_freezes(&id.repo).await?);
         }
         if context.should_merge(&subject, &lookups, config) {
             let methods = subject.merge_methods(config);
-            let merged = automerge::merge(forge, &pull, &methods, subject.header.preferences.merged_branch).await;
-            lookups.merge = match split(merged)? {
-                Ok(is_merged) => is_merged.then_some(Ok(())),
-                Err(refusal) => Some(Err(refusal)),
-            };
+            lookups.merge = automerge::merge(forge, &pull, &methods, subject.header.preferences.merged_branch).await?;
         }
 
         store.with_subject(id, Acknowledgement::Event(delivery), |tx| tx.handle_event(&context, &lookups)).await?;

@@ -13,8 +13,8 @@ use crate::{
         metrics::{self, Detail, Gauges, seconds_since},
     },
     domain::{
-        base::Stage,
-        records::{DriftMonitor, InventoryStatus, Run, StallKind},
+        base::{Stage, SubjectId},
+        records::{DriftMonitor, InventoryStatus, Queue, Run, StallKind},
         rules::ServerConfig,
     },
     fault::Fault,
@@ -45,6 +45,29 @@ async fn scrape(app: Arc<App>, detail: Detail) -> Result<impl IntoResponse, Stat
 
 async fn read_database(store: &Store, config: &ServerConfig, gauges: &mut Gauges) -> Result<(), Fault> {
     let (queue, inbox, outbox) = tokio::try_join!(store.queue(), store.inbox_backlog(), store.outbox_backlog())?;
+    add_queue(gauges, &queue, config);
+    let stalls = store.stalls(Timestamp::now()).await?;
+    let of_kind = |kind: &StallKind| {
+        (
+            vec![("kind", <&str>::from(kind).to_owned())],
+            stalls.iter().filter(|stall| stall.kind == *kind).count() as f64,
+        )
+    };
+    gauges.add("stalls", "Pull requests and repositories whose work is stuck", StallKind::VARIANTS.iter().map(of_kind));
+    add_roots(gauges, &store.count_roots().await?, config);
+    add_drift(gauges, &store.drift_monitors().await?);
+    for (name, what, backlog) in [("inbox", "events to handle", inbox), ("outbox", "comments to send", outbox)] {
+        gauges.add_one(&format!("{name}_depth"), &format!("The number of {what}"), backlog.size as f64);
+        gauges.add_one(
+            &format!("{name}_lag_seconds"),
+            &format!("The age of the oldest of the {what}"),
+            backlog.since.map_or(0.0, seconds_since),
+        );
+    }
+    Ok(())
+}
+
+fn add_queue(gauges: &mut Gauges, queue: &Queue, config: &ServerConfig) {
     let one = |run: &Run| (metrics::run_labels(&config.rules(&run.subject().repo, &run.root), run.job.stage()), 1.0);
     let (running, waiting): (Vec<_>, Vec<_>) = queue.runs.values().partition(|run| run.lease().is_some());
     let oldest = waiting.iter().map(|run| run.request.at).min();
@@ -62,18 +85,13 @@ async fn read_database(store: &Store, config: &ServerConfig, gauges: &mut Gauges
     );
     gauges.add_one("holds", "States that a pull request has applied to and not yet merged", queue.holds.len() as f64);
     gauges.add_one("pauses", "Interrupted applies that wait for /resume", queue.pauses.len() as f64);
-    let stalls = store.stalls(Timestamp::now()).await?;
-    let of_kind = |kind: &StallKind| {
-        (
-            vec![("kind", <&str>::from(kind).to_owned())],
-            stalls.iter().filter(|stall| stall.kind == *kind).count() as f64,
-        )
-    };
-    gauges.add("stalls", "Pull requests and repositories whose work is stuck", StallKind::VARIANTS.iter().map(of_kind));
+}
+
+/// `counted` has the number of roots for each environment and status.
+fn add_roots(gauges: &mut Gauges, counted: &[(String, String, i64)], config: &ServerConfig) {
     let roots = |environment: &str, status: &str, count: i64| {
         ([metrics::environment_labels(environment), vec![("status", status.to_owned())]].concat(), count as f64)
     };
-    let counted = store.count_roots().await?;
     let names = config
         .environments()
         .map(|environment| environment.name.as_str())
@@ -87,7 +105,9 @@ async fn read_database(store: &Store, config: &ServerConfig, gauges: &mut Gauges
         "Roots in the inventory",
         counted.iter().map(|(name, status, count)| roots(name, status, *count)).chain(zeros),
     );
-    let monitors = store.drift_monitors().await?;
+}
+
+fn add_drift(gauges: &mut Gauges, monitors: &[(SubjectId, DriftMonitor)]) {
     let of_each = |count: fn(&DriftMonitor) -> usize| {
         monitors
             .iter()
@@ -99,13 +119,4 @@ async fn read_database(store: &Store, config: &ServerConfig, gauges: &mut Gauges
         "Roots or whole environments that the last scan could not check",
         of_each(|monitor| monitor.findings.len() - monitor.drifted() + monitor.unplannable.iter().count()),
     );
-    for (name, what, backlog) in [("inbox", "events to handle", inbox), ("outbox", "comments to send", outbox)] {
-        gauges.add_one(&format!("{name}_depth"), &format!("The number of {what}"), backlog.size as f64);
-        gauges.add_one(
-            &format!("{name}_lag_seconds"),
-            &format!("The age of the oldest of the {what}"),
-            backlog.since.map_or(0.0, seconds_since),
-        );
-    }
-    Ok(())
 }

@@ -12,7 +12,10 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{request, response::ApiError};
+use super::{
+    request,
+    response::{ApiError, bad_request},
+};
 use crate::{
     app::App,
     domain::{
@@ -42,8 +45,8 @@ impl DriftTarget {
 
 pub async fn detect(State(app): State<Arc<App>>, body: Bytes) -> Result<(StatusCode, Json<Value>), ApiError> {
     let target: DriftTarget = request::parse_json(&body).map_err(bad_request)?;
-    let repo = target.repo(&app.forges, &app.config.current())?;
     let config = app.config.current();
+    let repo = target.repo(&app.forges, &config)?;
     let monitored = config.for_repo(&repo).environments().iter().filter(|environment| environment.drift.is_some());
     let environments: Vec<_> = target
         .environment
@@ -78,8 +81,4 @@ pub async fn status(
 
 fn envelope(data: Value) -> Json<Value> {
     Json(json!({ "success": true, "data": data, "error": null, "timestamp": Timestamp::now() }))
-}
-
-fn bad_request(cause: impl std::fmt::Display) -> ApiError {
-    ApiError(StatusCode::BAD_REQUEST, format!("{cause:#}"))
 }

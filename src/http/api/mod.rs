@@ -4,27 +4,29 @@ pub mod drift;
 mod request;
 mod response;
 
-use crate::{domain::base::Repo, render::inventory::InventoryLine};
-use axum::extract::{Query, rejection::QueryRejection};
-use serde::Deserialize;
 use std::sync::Arc;
 
 use axum::{
     Json,
     body::Bytes,
-    extract::{Request, State},
+    extract::{Query, Request, State, rejection::QueryRejection},
     http::StatusCode,
     middleware::Next,
     response::Response,
 };
 use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 
-use self::response::ApiError;
+use self::response::{ApiError, bad_request};
 use crate::{
     app::App,
-    domain::records::{ApiAction, HoldState},
+    domain::{
+        base::Repo,
+        records::{ApiAction, HoldState},
+    },
+    render::inventory::InventoryLine,
 };
 
 pub async fn authorize(
@@ -58,8 +60,7 @@ async fn run_request(app: &App, action: ApiAction, body: &[u8]) -> Result<Respon
             "this server is only a worker: send the request to a server whose --duties include events".into(),
         ));
     }
-    let params = request::parse(body, action, &app.forges)
-        .map_err(|cause| ApiError(StatusCode::BAD_REQUEST, format!("{cause:#}")))?;
+    let params = request::parse(body, action, &app.forges).map_err(bad_request)?;
     let id = app.api_requests.start(&params).await?;
     tracing::info!(call = %id, ?action, reference = %params.reference, "accepted an API request");
     Ok(response::results_response(action, &app.api_requests.await_results(&id).await?))
@@ -89,8 +90,7 @@ pub async fn inventory(
     State(app): State<Arc<App>>,
     query: Result<Query<InventoryQuery>, QueryRejection>,
 ) -> Result<Json<Vec<InventoryLine>>, ApiError> {
-    let usage =
-        |_| ApiError(StatusCode::BAD_REQUEST, "the query takes only repo=HOST/OWNER/NAME and pull=NUMBER".into());
+    let usage = |_| bad_request("the query takes only repo=HOST/OWNER/NAME and pull=NUMBER");
     let Query(query) = query.map_err(usage)?;
     Ok(Json(InventoryLine::list(app.store.inventory(query.repo.as_ref()).await?, query.pull)))
 }

@@ -32,6 +32,10 @@ enum RootResult {
     Failure(String),
 }
 
+pub fn bad_request(cause: impl std::fmt::Display) -> ApiError {
+    ApiError(StatusCode::BAD_REQUEST, format!("{cause:#}"))
+}
+
 pub fn results_response(action: ApiAction, lines: &BTreeMap<RootId, RootLine>) -> Response {
     let results: Vec<_> = lines.iter().map(|(root, line)| (root, RootResult::of(action, root, line))).collect();
     let succeeded = results.iter().all(|(_, result)| matches!(result, RootResult::Planned(_) | RootResult::Applied(_)));

@@ -33,11 +33,7 @@ pub async fn offers(access: &Access, subject: &SubjectState, queue: &Queue) -> R
     let Some(login) = access.login().filter(|_| preview.has_anything_to_change()) else { return Ok(Vec::new()) };
     let answers = &app.web.answers;
     if access.is_admin().await? && answers.get(login, Question::IsGone(id.clone()), is_gone(app, id)).await? {
-        let is_open = subject
-            .header
-            .last_seen
-            .as_ref()
-            .is_some_and(|pull| !pull.is_merged() && pull.state != pull::PullState::Closed);
+        let is_open = subject.header.last_seen.as_ref().is_some_and(|pull| !pull.has_ended());
         return Ok(Vec::from_iter(is_open.then_some((Button::Unlock, Offer::CloseMissingPull))));
     }
 

@@ -19,11 +19,7 @@ use std::sync::Mutex;
 
 use url::Url;
 
-use self::{
-    answers::AnswerCache,
-    oauth::{OAuthFlow, SignInAttempt},
-    password_limit::PasswordLimit,
-};
+use self::{answers::AnswerCache, password_limit::PasswordLimit};
 use crate::{
     artifacts::Keyring,
     config::ServerFlags,
@@ -41,13 +37,13 @@ pub use self::routes::routes;
 
 /// The pages' settings, and the state that their requests share.
 pub struct Web {
-    pub url: Option<Url>,
-    pub sign_in: Option<SignIn>,
+    url: Option<Url>,
+    sign_in: Option<SignIn>,
     /// Whether admins may stop all applies. They can lift an existing stop even when this is false.
-    pub can_stop_applies: bool,
-    pub keys: Keyring,
-    pub client: reqwest::Client,
-    pub password_limit: Mutex<PasswordLimit>,
+    can_stop_applies: bool,
+    keys: Keyring,
+    client: reqwest::Client,
+    password_limit: Mutex<PasswordLimit>,
     admins: Vec<Approver>,
     answers: AnswerCache,
 }
@@ -69,26 +65,35 @@ impl Web {
     }
 
     /// Returns the path that every link starts with. It is empty unless a proxy serves the pages below a path.
-    pub fn prefix(&self) -> &str {
+    fn prefix(&self) -> &str {
         self.url.as_ref().map_or("", |url| url.path().trim_end_matches('/'))
     }
 
+    fn base_url(&self) -> Option<&str> {
+        self.url.as_ref().map(|url| url.as_str().trim_end_matches('/'))
+    }
+
     pub fn links(&self, subject_id: &SubjectId) -> Result<Option<Links>, Fault> {
-        let Some(url) = &self.url else { return Ok(None) };
+        let Some(base) = self.base_url() else { return Ok(None) };
         let token = self
             .sign_in
             .is_none()
-            .then(|| self.keys.encrypt_expiring(&format!("pass {subject_id}"), &(), PLAN_LIFETIME))
+            .then(|| self.keys.encrypt_expiring(&link_purpose(subject_id), &(), PLAN_LIFETIME))
             .transpose()?;
-        Ok(Some(Links { base: url.as_str().trim_end_matches('/').to_owned(), subject_id: subject_id.clone(), token }))
+        Ok(Some(Links { base: base.to_owned(), subject_id: subject_id.clone(), token }))
     }
 
     /// Link tokens stop working once the server has sign-in.
-    pub fn accepts_link_token(&self, token: &str, subject_id: &SubjectId) -> bool {
-        self.sign_in.is_none() && self.keys.decrypt_unexpired::<()>(&format!("pass {subject_id}"), token).is_some()
+    fn accepts_link_token(&self, token: &str, subject_id: &SubjectId) -> bool {
+        self.sign_in.is_none() && self.keys.decrypt_unexpired::<()>(&link_purpose(subject_id), token).is_some()
     }
 
     pub fn has_admins(&self) -> bool {
         self.sign_in.is_some() && !self.admins.is_empty()
     }
+}
+
+/// A link token is encrypted for one subject, so it opens no other's pages.
+fn link_purpose(subject_id: &SubjectId) -> String {
+    format!("pass {subject_id}")
 }

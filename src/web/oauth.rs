@@ -130,6 +130,6 @@ impl<'a> OAuthFlow<'a> {
     }
 
     fn redirect_uri(&self) -> String {
-        format!("{}/auth/callback", self.web.url.as_ref().map_or("", |url| url.as_str().trim_end_matches('/')))
+        format!("{}/auth/callback", self.web.base_url().unwrap_or_default())
     }
 }

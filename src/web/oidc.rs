@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    SignInAttempt,
+    oauth::SignInAttempt,
     requests::{fetch, refusal, send},
 };
 use crate::{

@@ -13,10 +13,10 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
-    OAuthFlow, SignInAttempt, Web,
+    Web,
     access::{Access, SHOWN_HEADER},
     error::{PageError, WayOn},
-    oauth::random_text,
+    oauth::{OAuthFlow, SignInAttempt, random_text},
     password,
 };
 use crate::{

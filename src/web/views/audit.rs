@@ -59,7 +59,6 @@ impl AuditQuery {
         let event = |name: &str| {
             AuditEvent::VARIANTS.contains(&name).then(|| name.to_owned()).ok_or("choose one from the list")
         };
-
         let filter = AuditFilter {
             repo: field("Repository", &self.repo, |name| AuditFilter::parse_repo(name, known))?,
             pull: field("Pull request", &self.pull, AuditFilter::parse_pull)?,

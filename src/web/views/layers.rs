@@ -126,7 +126,7 @@ fn arrange(
         let lower_roots = below(root);
         let implied: BTreeSet<_> = lower_roots.iter().flat_map(|lower| &lower.below).collect();
         let is_direct = |lower: &Root| layers[&lower.id] < layers[&root.id] && !implied.contains(&lower.id);
-        for lower in below(root).into_iter().filter(|lower| is_direct(lower)) {
+        for lower in lower_roots.iter().filter(|lower| is_direct(lower)) {
             let ((left, top), (right, bottom)) = (places[&lower.id], places[&root.id]);
             let (left, top) = (left + WIDTH, top + height / 2);
             let bottom = bottom + height / 2;

@@ -8,8 +8,8 @@ use jiff::SignedDuration;
 
 use super::{
     Web,
-    answers::Question,
-    error::{PageError, WayOn},
+    answers::ForgeQuery,
+    error::{NoticeLink, PageError},
     session::{self, Session},
     views::Layout,
 };
@@ -29,7 +29,7 @@ const FORM_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
 pub const SHOWN_HEADER: &str = "x-shown-versions";
 
 /// An extractor that accepts only a signed-in person or, on a server without sign-in, a link token.
-pub struct Access {
+pub struct Requester {
     pub app: Arc<App>,
     credential: Credential,
     shown_versions: String,
@@ -43,7 +43,7 @@ enum Credential {
 
 struct TokenRefused;
 
-impl FromRequestParts<Arc<App>> for Access {
+impl FromRequestParts<Arc<App>> for Requester {
     type Rejection = PageError;
 
     async fn from_request_parts(request: &mut Parts, app: &Arc<App>) -> Result<Self, PageError> {
@@ -66,10 +66,10 @@ pub fn link_token(uri: &Uri) -> Option<String> {
 fn no_sign_in() -> PageError {
     let text = "Nobody can sign in to this server, so its pages open only from the links in its comments. An \
                 operator can set up sign-in with --web-client-id or --web-basic-auth.";
-    PageError::notice(StatusCode::FORBIDDEN, "Follow a link from a pull request", text, WayOn::FirstPage)
+    PageError::notice(StatusCode::FORBIDDEN, "Follow a link from a pull request", text, NoticeLink::FirstPage)
 }
 
-impl Access {
+impl Requester {
     pub fn session(&self) -> Result<&Session, PageError> {
         match &self.credential {
             Credential::Session(session) => Ok(session),
@@ -130,7 +130,7 @@ impl Access {
                 access => Ok(access == ReadAccess::Granted),
             }
         };
-        self.app.web.answers.get(login, Question::CanRead(repo.clone()), ask).await
+        self.app.web.answers.get(login, ForgeQuery::CanRead(repo.clone()), ask).await
     }
 
     pub async fn is_admin(&self) -> Result<bool, Fault> {
@@ -144,8 +144,8 @@ impl Access {
         for team in web.admins.iter().filter(|admin| matches!(admin, Approver::Team(_))).map(Approver::as_team) {
             for forge in self.app.forges.all().filter(|forge| is_own_forge(forge.account().host())).collect::<Vec<_>>()
             {
-                let question = Question::IsMember(forge.account().host().to_owned(), team.clone());
-                if web.answers.get(login, question, forge.is_member(&team, login)).await? {
+                let query = ForgeQuery::IsMember(forge.account().host().to_owned(), team.clone());
+                if web.answers.get(login, query, forge.is_member(&team, login)).await? {
                     return Ok(true);
                 }
             }

@@ -17,7 +17,7 @@ const CACHE_TIME: Duration = Duration::from_secs(60);
 const NON_READER_CACHE_TIME: Duration = Duration::from_secs(600);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Question {
+pub enum ForgeQuery {
     CanRead(Repo),
     CanWrite(Repo),
     /// The first field is the forge's host.
@@ -29,32 +29,32 @@ pub enum Question {
 
 /// Each answer is kept with the time at which it expires.
 #[derive(Default)]
-pub struct AnswerCache(Mutex<HashMap<(Login, Question), (bool, Instant)>>);
+pub struct AnswerCache(Mutex<HashMap<(Login, ForgeQuery), (bool, Instant)>>);
 
 impl AnswerCache {
     /// Awaits `ask` only if the answer is not known.
     pub async fn get<E>(
         &self,
         login: &Login,
-        question: Question,
+        query: ForgeQuery,
         ask: impl Future<Output = Result<bool, E>>,
     ) -> Result<bool, E> {
-        let key = (login.clone(), question);
+        let key = (login.clone(), query);
         let known = lock(&self.0).get(&key).copied();
         if let Some((answer, _)) = known.filter(|(_, expires)| Instant::now() < *expires) {
             return Ok(answer);
         }
         let answer = ask.await?;
         let lifetime =
-            if matches!(key.1, Question::CanRead(_)) && !answer { NON_READER_CACHE_TIME } else { CACHE_TIME };
+            if matches!(key.1, ForgeQuery::CanRead(_)) && !answer { NON_READER_CACHE_TIME } else { CACHE_TIME };
         let (mut answers, now) = (lock(&self.0), Instant::now());
         answers.retain(|_, (_, expires)| now < *expires);
         answers.insert(key, (answer, now + lifetime));
         Ok(answer)
     }
 
-    /// What a person does, unlike what they see, is never allowed on a remembered answer.
+    /// Call this before a person changes anything, because only reading may be allowed by a remembered answer.
     pub fn forget_rights_of(&self, login: &Login) {
-        lock(&self.0).retain(|(own, question), _| own != login || matches!(question, Question::CanRead(_)));
+        lock(&self.0).retain(|(own, query), _| own != login || matches!(query, ForgeQuery::CanRead(_)));
     }
 }

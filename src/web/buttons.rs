@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use strum::VariantArray;
 
-use super::{access::Access, answers::Question};
+use super::{access::Requester, answers::ForgeQuery};
 use crate::{
     app::App,
     domain::{
@@ -26,13 +26,17 @@ pub enum Offer {
 }
 
 /// Returns nothing for someone without a login on the forge.
-pub async fn offers(access: &Access, subject: &SubjectState, queue: &Queue) -> Result<Vec<(Button, Offer)>, Fault> {
-    let (app, id) = (&*access.app, &subject.id);
+pub async fn offers(
+    requester: &Requester,
+    subject: &SubjectState,
+    queue: &Queue,
+) -> Result<Vec<(Button, Offer)>, Fault> {
+    let (app, id) = (&*requester.app, &subject.id);
     let config = app.config.current();
     let preview = ButtonPreview { subject, queue, config: &config, now: Timestamp::now() };
-    let Some(login) = access.login().filter(|_| preview.has_anything_to_change()) else { return Ok(Vec::new()) };
+    let Some(login) = requester.login().filter(|_| preview.has_anything_to_change()) else { return Ok(Vec::new()) };
     let answers = &app.web.answers;
-    if access.is_admin().await? && answers.get(login, Question::IsGone(id.clone()), is_gone(app, id)).await? {
+    if requester.is_admin().await? && answers.get(login, ForgeQuery::IsGone(id.clone()), is_gone(app, id)).await? {
         let is_open = subject.header.last_seen.as_ref().is_some_and(|pull| !pull.has_ended());
         return Ok(Vec::from_iter(is_open.then_some((Button::Unlock, Offer::CloseMissingPull))));
     }
@@ -43,7 +47,7 @@ pub async fn offers(access: &Access, subject: &SubjectState, queue: &Queue) -> R
         let (Some(reply), name) = (preview.press(*button, login, &facts), button.command().name()) else { continue };
         if let Some(permission) = name.permission() {
             let ask = app.inbox.authorizer.passes_the_allowlist(&id.repo, login, permission);
-            if !answers.get(login, Question::PassesTheAllowlist(id.repo.clone(), name.word()), ask).await? {
+            if !answers.get(login, ForgeQuery::PassesTheAllowlist(id.repo.clone(), name.word()), ask).await? {
                 continue;
             }
         }
@@ -56,7 +60,7 @@ pub async fn offers(access: &Access, subject: &SubjectState, queue: &Queue) -> R
 async fn rights_of(app: &App, login: &Login, id: &SubjectId, rules: &[Rules]) -> Result<ReviewFacts, Fault> {
     let (forge, answers, mut facts) = (app.forges.of(&id.repo)?, &app.web.answers, ReviewFacts::default());
     let ask = async { forge.access(&id.repo, login).await.map(|access| access == pull::Access::Write) };
-    if !answers.get(login, Question::CanWrite(id.repo.clone()), ask).await? {
+    if !answers.get(login, ForgeQuery::CanWrite(id.repo.clone()), ask).await? {
         return Ok(facts);
     }
     facts.access.insert(login.clone(), pull::Access::Write);
@@ -64,8 +68,8 @@ async fn rights_of(app: &App, login: &Login, id: &SubjectId, rules: &[Rules]) ->
         matches!(approver, Approver::Team(_)) || forge.account().kind.team_names == TeamNames::WholePath
     };
     for team in rules.iter().flat_map(Rules::approvers).filter(may_be_a_team).map(Approver::as_team) {
-        let question = Question::IsMember(id.repo.host().to_owned(), team.clone());
-        if answers.get(login, question, forge.is_member(&team, login)).await? {
+        let query = ForgeQuery::IsMember(id.repo.host().to_owned(), team.clone());
+        if answers.get(login, query, forge.is_member(&team, login)).await? {
             facts.memberships.insert((team, login.clone()));
         }
     }

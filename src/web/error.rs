@@ -1,4 +1,4 @@
-//! The responses that replace a page. Each one that is not a redirect is a notice, which says what is wrong and leads on.
+//! The responses that replace a page. Each is a redirect or a notice, which says what is wrong and has a link.
 
 use std::str::FromStr;
 
@@ -15,12 +15,12 @@ pub struct PageError(Box<Response>);
 pub struct Notice {
     pub title: &'static str,
     pub text: String,
-    pub way_on: WayOn,
+    pub link: NoticeLink,
 }
 
 /// Where a notice's link leads.
 #[derive(Clone, Copy, PartialEq)]
-pub enum WayOn {
+pub enum NoticeLink {
     FirstPage,
     SamePage,
     WithoutFilters,
@@ -32,13 +32,13 @@ impl PageError {
         Self(Box::new(response.into_response()))
     }
 
-    pub fn notice(status: StatusCode, title: &'static str, text: impl Into<String>, way_on: WayOn) -> Self {
-        Self::new((status, axum::Extension(Notice { title, text: text.into(), way_on })))
+    pub fn notice(status: StatusCode, title: &'static str, text: impl Into<String>, link: NoticeLink) -> Self {
+        Self::new((status, axum::Extension(Notice { title, text: text.into(), link })))
     }
 
     /// Refuses a form that was submitted. `text` says why, and what to do.
     pub fn refused(text: &str) -> Self {
-        Self::notice(StatusCode::FORBIDDEN, "Nothing was done", text, WayOn::SamePage)
+        Self::notice(StatusCode::FORBIDDEN, "Nothing was done", text, NoticeLink::SamePage)
     }
 
     /// A page that the requester may not see gets the same answer as one that does not exist, so that names do not
@@ -46,11 +46,11 @@ impl PageError {
     pub fn not_found() -> Self {
         let text = "This page does not exist, or it belongs to a repository that you cannot read. A link in a \
                     comment lasts a week, and a run is kept for 30 days.";
-        Self::notice(StatusCode::NOT_FOUND, "Page not found", text, WayOn::FirstPage)
+        Self::notice(StatusCode::NOT_FOUND, "Page not found", text, NoticeLink::FirstPage)
     }
 
     pub fn bad_address(status: StatusCode, text: impl Into<String>) -> Self {
-        Self::notice(status, "Something in this address is wrong", text, WayOn::WithoutFilters)
+        Self::notice(status, "Something in this address is wrong", text, NoticeLink::WithoutFilters)
     }
 }
 
@@ -70,7 +70,7 @@ impl From<Fault> for PageError {
         tracing::warn!(%fault, "cannot show a page");
         let text = "The server could not ask the forge, its database or its storage. Try again in a minute. If that does \
                     not help, an operator finds the cause in the server's log.";
-        Self::notice(StatusCode::SERVICE_UNAVAILABLE, "This page cannot be shown now", text, WayOn::SamePage)
+        Self::notice(StatusCode::SERVICE_UNAVAILABLE, "This page cannot be shown now", text, NoticeLink::SamePage)
     }
 }
 

@@ -10,7 +10,7 @@ use subtle::ConstantTimeEq;
 
 use super::{
     Web,
-    error::{PageError, WayOn},
+    error::{NoticeLink, PageError},
     session::{self, Session, SetCookie},
 };
 use crate::{
@@ -58,13 +58,13 @@ pub fn challenge() -> PageError {
     let text = "This page needs the server's user name and password. Ask an operator for them.";
     PageError::new((
         headers,
-        PageError::notice(StatusCode::UNAUTHORIZED, "Sign in to see this page", text, WayOn::SamePage),
+        PageError::notice(StatusCode::UNAUTHORIZED, "Sign in to see this page", text, NoticeLink::SamePage),
     ))
 }
 
 fn too_many_guesses(seconds: u64) -> PageError {
     let text = format!("This server has been sent too many wrong passwords. Try again in {seconds} s.");
-    let notice = PageError::notice(StatusCode::TOO_MANY_REQUESTS, "Wait a moment", text, WayOn::SamePage);
+    let notice = PageError::notice(StatusCode::TOO_MANY_REQUESTS, "Wait a moment", text, NoticeLink::SamePage);
     PageError::new(([(header::RETRY_AFTER, seconds.to_string())], notice))
 }
 

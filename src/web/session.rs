@@ -14,8 +14,8 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
     Web,
-    access::{Access, SHOWN_HEADER},
-    error::{PageError, WayOn},
+    access::{Requester, SHOWN_HEADER},
+    error::{NoticeLink, PageError},
     oauth::{OAuthFlow, SignInAttempt, random_text},
     password,
 };
@@ -82,7 +82,7 @@ pub async fn ask_to_sign_in(app: &App, request: &Parts) -> PageError {
     if let Some(SignIn::Basic { .. }) = app.web.sign_in {
         return password::challenge();
     }
-    let ended = |text| PageError::notice(StatusCode::UNAUTHORIZED, "You are signed out", text, WayOn::SignIn);
+    let ended = |text| PageError::notice(StatusCode::UNAUTHORIZED, "You are signed out", text, NoticeLink::SignIn);
     if request.method != Method::GET {
         return ended("Your session has ended, so nothing was done.");
     }
@@ -116,7 +116,8 @@ pub async fn callback(
     Query(query): Query<CallbackQuery>,
 ) -> Result<impl IntoResponse, PageError> {
     let web = &app.web;
-    let refused = |text: &str| PageError::notice(StatusCode::FORBIDDEN, "You are not signed in", text, WayOn::SignIn);
+    let refused =
+        |text: &str| PageError::notice(StatusCode::FORBIDDEN, "You are not signed in", text, NoticeLink::SignIn);
     let attempt = read_cookie::<SignInAttempt>(web, &headers, ATTEMPT_COOKIE)
         .filter(|attempt| Some(&attempt.state) == query.state.as_ref());
     let (attempt, code) = attempt
@@ -142,17 +143,17 @@ pub async fn callback(
     Ok((AppendHeaders(cookies), Redirect::to(&attempt.back_to)))
 }
 
-pub async fn sign_out(access: Access, Form(form): Form<SignOutForm>) -> Result<impl IntoResponse, PageError> {
-    end(&access.app, access.verify_form(&form.token)?).await?;
-    let cookie = set_cookie(&access.app.web, SESSION_COOKIE, "signed-out".to_owned(), SIGNED_OUT_LIFETIME);
+pub async fn sign_out(requester: Requester, Form(form): Form<SignOutForm>) -> Result<impl IntoResponse, PageError> {
+    end(&requester.app, requester.verify_form(&form.token)?).await?;
+    let cookie = set_cookie(&requester.app.web, SESSION_COOKIE, "signed-out".to_owned(), SIGNED_OUT_LIFETIME);
     let text = "Your session has ended here. On a shared computer, also sign out where you have signed in.";
-    Ok(([cookie], PageError::notice(StatusCode::OK, "You are signed out", text, WayOn::SignIn)))
+    Ok(([cookie], PageError::notice(StatusCode::OK, "You are signed out", text, NoticeLink::SignIn)))
 }
 
 /// Ends a session whose token the forge no longer takes.
 pub async fn end_after_refusal(app: &App, session: &Session) -> PageError {
     let text = "The forge no longer accepts your sign-in. It has expired, or the application has been revoked.";
-    let notice = |()| PageError::notice(StatusCode::UNAUTHORIZED, "Sign in again", text, WayOn::SignIn);
+    let notice = |()| PageError::notice(StatusCode::UNAUTHORIZED, "Sign in again", text, NoticeLink::SignIn);
     end(app, session).await.map_or_else(PageError::from, notice)
 }
 

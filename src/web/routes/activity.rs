@@ -9,7 +9,7 @@ use super::render_page;
 use crate::{
     domain::base::Repo,
     web::{
-        access::Access,
+        access::Requester,
         error::PageError,
         views::{Activity, ActivityData, QueuePage},
     },
@@ -17,22 +17,22 @@ use crate::{
 
 const LATEST_RUNS: i64 = 200;
 
-pub async fn page(access: Access) -> Result<Html<String>, PageError> {
-    let (data, latest) = (load(&access).await?, access.app.store.latest_runs(LATEST_RUNS).await?);
-    let layout = access.layout()?;
+pub async fn page(requester: Requester) -> Result<Html<String>, PageError> {
+    let (data, latest) = (load(&requester).await?, requester.app.store.latest_runs(LATEST_RUNS).await?);
+    let layout = requester.layout()?;
     render_page(QueuePage::new(Activity::new(&layout.prefix, &data), layout, &latest, &data))
 }
 
-pub async fn load(access: &Access) -> Result<ActivityData, PageError> {
-    access.session()?;
-    let app = &access.app;
+pub async fn load(requester: &Requester) -> Result<ActivityData, PageError> {
+    requester.session()?;
+    let app = &requester.app;
     let (queue, monitors, mut repos) =
         tokio::try_join!(app.store.queue(), app.store.drift_monitors(), app.store.repos())?;
     // A repository is stored only with its first plan that has ended.
     repos.extend(
         monitors.iter().map(|(id, _)| id).chain(queue.runs.values().map(|run| run.subject())).map(|id| id.repo.clone()),
     );
-    let readable_repos = access.readable_repos(&repos).await?;
+    let readable_repos = requester.readable_repos(&repos).await?;
 
     let mut held_roots: BTreeMap<&Repo, BTreeSet<_>> = BTreeMap::new();
     for hold in queue.holds.values().filter(|hold| readable_repos.contains(&hold.holder.repo)) {
@@ -42,7 +42,7 @@ pub async fn load(access: &Access) -> Result<ActivityData, PageError> {
     for (repo, roots) in held_roots {
         held.insert(repo.clone(), app.store.inventory_entries(repo, roots).await?);
     }
-    let can_stop_applies = (app.web.can_stop_applies || queue.stop.is_some()) && access.is_admin().await?;
+    let can_stop_applies = (app.web.can_stop_applies || queue.stop.is_some()) && requester.is_admin().await?;
     Ok(ActivityData {
         config: app.config.current(),
         queue,

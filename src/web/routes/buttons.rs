@@ -20,9 +20,9 @@ use crate::{
     fault::Fault,
     store::Acknowledgement,
     web::{
-        access::{Access, is_out_of_reach},
+        access::{Requester, is_out_of_reach},
         buttons::{Offer, offers},
-        error::{PageError, WayOn},
+        error::{NoticeLink, PageError},
         views::{QuestionPage, answer_to_press, digest_of_effect},
     },
 };
@@ -52,34 +52,40 @@ pub struct StopForm {
 }
 
 pub async fn ask(
-    access: Access,
+    requester: Requester,
     Path(path): Path<PullPath>,
     Query(query): Query<QuestionQuery>,
 ) -> Result<Html<String>, PageError> {
-    let (subject, queue, links) = path.open(&access).await?;
-    let offer = offers(&access, &subject, &queue).await?.into_iter().find(|(button, _)| *button == query.command);
+    let (subject, queue, links) = path.open(&requester).await?;
+    let offer = offers(&requester, &subject, &queue).await?.into_iter().find(|(button, _)| *button == query.command);
     let (button, offer) = offer.ok_or_else(|| {
         let text =
             "There is nothing left for that button to do, or you may not use it. The page has what you can do now.";
-        PageError::notice(StatusCode::CONFLICT, "Nothing was done", text, WayOn::SamePage)
+        PageError::notice(StatusCode::CONFLICT, "Nothing was done", text, NoticeLink::SamePage)
     })?;
-    render_page(QuestionPage::new(access.layout()?, links, (button, &offer), &subject, &access.app.config.current()))
+    render_page(QuestionPage::new(
+        requester.layout()?,
+        links,
+        (button, &offer),
+        &subject,
+        &requester.app.config.current(),
+    ))
 }
 
 /// The press goes into the inbox, where it meets the same rules as a comment with its command.
 pub async fn press(
-    access: Access,
+    requester: Requester,
     Path(path): Path<PullPath>,
     Form(form): Form<CommandForm>,
 ) -> Result<Redirect, PageError> {
-    let (app, (subject, queue, links)) = (&access.app, path.open(&access).await?);
-    access.verify_form(&form.token)?;
+    let (app, (subject, queue, links)) = (&requester.app, path.open(&requester).await?);
+    requester.verify_form(&form.token)?;
     let unknown = || {
         PageError::refused("This server does not know who you are on the forge. Give the command as a comment there.")
     };
-    let by = access.login().ok_or_else(unknown)?;
+    let by = requester.login().ok_or_else(unknown)?;
 
-    let offer = offers(&access, &subject, &queue).await?.into_iter().find(|(button, _)| *button == form.command);
+    let offer = offers(&requester, &subject, &queue).await?.into_iter().find(|(button, _)| *button == form.command);
     match offer.map(|(_, offer)| offer) {
         // The person has not been asked, or the press would now change something else than the question has listed.
         Some(offer) if digest_of_effect(&offer, &subject).as_str() != form.confirmed => {
@@ -114,11 +120,11 @@ async fn close_missing_pull(app: &App, id: &SubjectId, by: &Login) -> Result<(),
     Ok(())
 }
 
-pub async fn stop_applies(access: Access, Form(form): Form<StopForm>) -> Result<Redirect, PageError> {
-    let app = &access.app;
-    access.verify_form(&form.token)?;
-    let is_allowed = (app.web.can_stop_applies || !form.stop) && access.is_admin().await?;
-    let by = access.login().filter(|_| is_allowed).ok_or_else(|| {
+pub async fn stop_applies(requester: Requester, Form(form): Form<StopForm>) -> Result<Redirect, PageError> {
+    let app = &requester.app;
+    requester.verify_form(&form.token)?;
+    let is_allowed = (app.web.can_stop_applies || !form.stop) && requester.is_admin().await?;
+    let by = requester.login().filter(|_| is_allowed).ok_or_else(|| {
         PageError::refused(
             "Only the people in the server's --web-admins may stop or resume all applies. Ask one of them.",
         )

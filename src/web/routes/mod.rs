@@ -4,7 +4,7 @@ mod activity;
 mod audit;
 mod buttons;
 mod environments;
-mod frame;
+mod middleware;
 mod pull;
 mod root;
 mod run;
@@ -40,10 +40,10 @@ pub fn routes(app: Arc<App>) -> Router<Arc<App>> {
         .route("/auth/callback", get(session::callback))
         .route("/auth/sign-out", post(session::sign_out))
         .fallback(async || PageError::not_found())
-        .layer(from_fn_with_state(app, frame::identify_and_render_notices))
+        .layer(from_fn_with_state(app, middleware::identify_and_render_notices))
         .route("/static/style.css", get(([(header::CONTENT_TYPE, "text/css")], views::STYLE)))
         .route("/static/live.js", get(([(header::CONTENT_TYPE, "text/javascript")], views::SCRIPT)))
-        .layer(map_response(frame::add_security_headers))
+        .layer(map_response(middleware::add_security_headers))
 }
 
 fn render_page(page: impl Template) -> Result<Html<String>, PageError> {

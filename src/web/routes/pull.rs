@@ -23,7 +23,7 @@ use crate::{
     render::Links,
     store::Store,
     web::{
-        access::Access,
+        access::Requester,
         buttons,
         error::{PageError, parameter},
         views::{PlanList, PlanQuery, PullData, PullPage},
@@ -47,30 +47,30 @@ pub struct PressQuery {
 
 impl PullPath {
     /// Reads the subject and the queue, if the requester may see the subject.
-    pub async fn open(&self, access: &Access) -> Result<(SubjectState, Arc<Queue>, Links), PageError> {
+    pub async fn open(&self, requester: &Requester) -> Result<(SubjectState, Arc<Queue>, Links), PageError> {
         let id = self.path.rsplit_once('/').and_then(|(repo, number)| format!("{repo}#{number}").parse().ok());
         let id: SubjectId = id.ok_or_else(PageError::not_found)?;
-        let id = SubjectId { repo: stored_repo(&access.app, id.repo).await?, number: id.number };
-        let (subject, queue) = access.app.store.snapshot(&id).await?;
+        let id = SubjectId { repo: stored_repo(&requester.app, id.repo).await?, number: id.number };
+        let (subject, queue) = requester.app.store.snapshot(&id).await?;
         // This check comes before authorization, so that a made-up name costs no call to the forge.
         subject.header.last_seen.as_ref().ok_or_else(PageError::not_found)?;
-        Ok((subject, queue, access.authorize(&id).await?))
+        Ok((subject, queue, requester.authorize(&id).await?))
     }
 }
 
 pub async fn page(
-    access: Access,
+    requester: Requester,
     Path(path): Path<PullPath>,
     Query(query): Query<PlanQuery>,
     Query(press): Query<PressQuery>,
 ) -> Result<Html<String>, PageError> {
-    let App { store, config, forges, .. } = &*access.app;
-    let (subject, queue, links) = path.open(&access).await?;
+    let App { store, config, forges, .. } = &*requester.app;
+    let (subject, queue, links) = path.open(&requester).await?;
     if subject.has_unread_reviews(&config.current()) {
         store.request_resync(&subject.id).await?;
     }
     let mut plans = PlanList::new(query, &subject, &links)?;
-    if !access.shows(&plans.version) {
+    if !requester.shows(&plans.version) {
         // Outlines are loaded one at a time, since all of them together can be very large.
         for (entry, plan) in plans.wanted(&subject) {
             plans.add(entry, &store.outline(plan).await?);
@@ -81,7 +81,7 @@ pub async fn page(
         let result = store.result_of(&run).await?;
         runs.push((run, result));
     }
-    let offers = buttons::offers(&access, &subject, &queue)
+    let offers = buttons::offers(&requester, &subject, &queue)
         .await
         .inspect_err(|fault| tracing::warn!(%fault, "cannot tell which buttons a person may use"))
         .ok();
@@ -90,10 +90,10 @@ pub async fn page(
     let mut others = queue.repos_waited_for(|run| *run.subject() == subject.id);
     others.extend(held_in.filter(|repo| **repo != subject.id.repo));
     let data = PullData {
-        readable: access.readable_repos(others).await?,
+        readable: requester.readable_repos(others).await?,
         current: current_findings(store, &subject, &queue).await?,
         headings: store.latest_headings(&subject.id).await?,
-        pressed_after: parameter("pressed", &press.pressed, "a number")?.zip(access.login().cloned()),
+        pressed_after: parameter("pressed", &press.pressed, "a number")?.zip(requester.login().cloned()),
         account: forges.of(&subject.id.repo).ok().map(|forge| forge.account()),
         config: &config.current(),
         subject: &subject,
@@ -102,7 +102,7 @@ pub async fn page(
         runs,
         now: Timestamp::now(),
     };
-    render_page(PullPage::new(access.layout()?, links, &data, plans).ok_or_else(PageError::not_found)?)
+    render_page(PullPage::new(requester.layout()?, links, &data, plans).ok_or_else(PageError::not_found)?)
 }
 
 /// Collects the lines of the subject's comments that still hold. A failed apply or a plan that replaced a stale one is

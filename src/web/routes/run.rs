@@ -16,7 +16,7 @@ use crate::{
     fault::Fault,
     render::Links,
     web::{
-        access::Access,
+        access::Requester,
         error::PageError,
         views::{self, LOG_VERSION, LogExcerpt, RunBanner, RunPage},
     },
@@ -31,49 +31,49 @@ pub struct LogQuery {
 }
 
 pub async fn page(
-    access: Access,
+    requester: Requester,
     Path(id): Path<String>,
     Query(position): Query<LogQuery>,
 ) -> Result<Html<String>, PageError> {
-    let (record, links, banner) = find_run(&access, &id).await?;
-    let app = &access.app;
-    let excerpt = if access.shows(LOG_VERSION) {
+    let (record, links, banner) = find_run(&requester, &id).await?;
+    let app = &requester.app;
+    let excerpt = if requester.shows(LOG_VERSION) {
         LogExcerpt::default()
     } else {
         read_excerpt(&app.artifacts, record.id, position).await?
     };
-    render_page(RunPage::new(access.layout()?, links, record, banner, excerpt, &app.config.current()))
+    render_page(RunPage::new(requester.layout()?, links, record, banner, excerpt, &app.config.current()))
 }
 
 /// Returns the next excerpt of a log as JSON. A run's page polls this route every second while the run goes on.
 pub async fn poll_log(
-    access: Access,
+    requester: Requester,
     Path(id): Path<String>,
     Query(position): Query<LogQuery>,
 ) -> Result<Json<Value>, PageError> {
-    let (record, _, banner) = find_run(&access, &id).await?;
-    let LogExcerpt { html, after, is_partial } = read_excerpt(&access.app.artifacts, record.id, position).await?;
+    let (record, _, banner) = find_run(&requester, &id).await?;
+    let LogExcerpt { html, after, is_partial } = read_excerpt(&requester.app.artifacts, record.id, position).await?;
     let state = askama::Template::render(&banner).map_err(Fault::broken)?;
     Ok(Json(
         json!({ "html": html, "after": after, "state": state, "goes_on": banner.goes_on, "is_partial": is_partial }),
     ))
 }
 
-async fn find_run(access: &Access, id: &str) -> Result<(RunRecord, Links, RunBanner), PageError> {
-    let (store, id) = (&access.app.store, RunId(id.parse().map_err(|_| PageError::not_found())?));
+async fn find_run(requester: &Requester, id: &str) -> Result<(RunRecord, Links, RunBanner), PageError> {
+    let (store, id) = (&requester.app.store, RunId(id.parse().map_err(|_| PageError::not_found())?));
     let record = store.run(id).await?.ok_or_else(PageError::not_found)?;
-    let links = access.authorize(&record.subject).await?;
+    let links = requester.authorize(&record.subject).await?;
     // The queue is read first, so that a run which is not in it has its result.
     let (subject, queue) = store.snapshot(&record.subject).await?;
-    let readable = access.readable_repos(queue.repos_waited_for(|run| run.id == id)).await?;
-    let present = views::Present {
+    let readable = requester.readable_repos(queue.repos_waited_for(|run| run.id == id)).await?;
+    let context = views::RunContext {
         subject: &subject,
         queue: &queue,
-        config: &access.app.config.current(),
+        config: &requester.app.config.current(),
         readable: &readable,
         now: Timestamp::now(),
     };
-    let banner = RunBanner::new(&record, &store.result_of(&record).await?, &present, &links);
+    let banner = RunBanner::new(&record, &store.result_of(&record).await?, &context, &links);
     Ok((record, links, banner))
 }
 

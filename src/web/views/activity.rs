@@ -65,7 +65,7 @@ pub(super) struct RunRow {
     pub status: RunStatus,
 }
 
-/// How the apply stands that has taken a hold.
+/// The state of the apply that has taken a hold.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum HeldBy {
     FailedApply,

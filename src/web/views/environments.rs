@@ -60,7 +60,7 @@ struct Cell {
 impl EnvironmentsPage {
     pub fn new(activity: Activity, layout: Layout, search: &RootSearch) -> Self {
         let counts = search.counts.iter().map(|(status, count)| ((*status).into(), status.into(), *count)).collect();
-        let (previous_page, next_page) = search.neighbours();
+        let (previous_page, next_page) = search.adjacent_pages();
         Self { layout, activity, query: search.query.clone(), counts, tables: Vec::new(), previous_page, next_page }
     }
 

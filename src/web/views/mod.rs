@@ -36,7 +36,7 @@ pub use self::{
     question::{QuestionPage, digest_of_effect},
     root::{RootAddress, RootPage},
     root_search::{RootQuery, RootSearch},
-    run::{LOG_VERSION, LogExcerpt, Present, RunBanner, RunPage},
+    run::{LOG_VERSION, LogExcerpt, RunBanner, RunContext, RunPage},
 };
 
 pub const STYLE: &str = include_str!("../static/style.css");

@@ -67,7 +67,7 @@ pub struct PlanList {
 pub(super) struct ListedPlan {
     pub root: String,
     /// What has become of the plan, unless it still waits for its apply.
-    pub fate: Option<String>,
+    pub outcome: Option<String>,
     pub resources: Vec<Resource>,
 }
 
@@ -82,7 +82,7 @@ impl PlanList {
         let plans = subject
             .entries
             .values()
-            .map(|entry| format!("{} {:?} {:?}", entry.root.id, entry.latest_plan(), fate(entry)));
+            .map(|entry| format!("{} {:?} {:?}", entry.root.id, entry.latest_plan(), outcome(entry)));
         Ok(Self {
             words: SearchWords::new(&query.q),
             action: parameter("action", &query.action, "one of the actions in the filter's list")?,
@@ -138,7 +138,7 @@ impl PlanList {
             .len();
         self.matching_roots += usize::from(!blocks.is_empty());
         if !resources.is_empty() {
-            self.plans.push(ListedPlan { root, fate: fate(entry), resources });
+            self.plans.push(ListedPlan { root, outcome: outcome(entry), resources });
         }
     }
 
@@ -180,7 +180,7 @@ impl PlanList {
     }
 }
 
-fn fate(entry: &RootEntry) -> Option<String> {
+fn outcome(entry: &RootEntry) -> Option<String> {
     (entry.latest_plan().is_some() && !matches!(entry.status, RootStatus::Planned(_)))
         .then(|| status::of_entry(entry).1)
 }

@@ -53,7 +53,7 @@ impl Confirmation {
     }
 }
 
-/// Differs once a press would cost something else than the question has listed. Which runs a Cancel stops is left out,
+/// The digest changes once a press would not do what the question has listed. Which runs a Cancel stops is left out,
 /// because that changes with every plan that ends.
 pub fn digest_of_effect(offer: &Offer, subject: &SubjectState) -> Digest {
     let head = subject.header.last_seen.as_ref().map(|pull| &pull.head);

@@ -124,7 +124,7 @@ impl RootSearch {
     }
 
     /// Returns the queries of the pages before and after this one.
-    pub(super) fn neighbours(&self) -> (Option<String>, Option<String>) {
+    pub(super) fn adjacent_pages(&self) -> (Option<String>, Option<String>) {
         let RootQuery { repo, root, environment, status, .. } = &self.query;
         let page = |from: usize| {
             query_string(&[

@@ -47,7 +47,7 @@ pub struct LogExcerpt {
 }
 
 /// How things stand now with a run's subject.
-pub struct Present<'a> {
+pub struct RunContext<'a> {
     pub subject: &'a SubjectState,
     pub queue: &'a Queue,
     pub config: &'a ServerConfig,
@@ -79,7 +79,7 @@ impl RunPage {
         Self { subject: subject_name(&record.subject, config), layout, links, record, banner, excerpt }
     }
 
-    fn rest(&self) -> String {
+    fn next_excerpt_url(&self) -> String {
         let separator = if self.links.token.is_some() { '&' } else { '?' };
         format!("{}{separator}after={}", self.links.run_url(self.record.id), self.excerpt.after)
     }
@@ -88,16 +88,16 @@ impl RunPage {
 impl HtmlSafe for RunBanner {}
 
 impl RunBanner {
-    pub fn new(record: &RunRecord, result: &RunResult, present: &Present<'_>, links: &Links) -> Self {
-        let spelling = Spelling::new(present.config, &record.subject.repo).for_reader_of(present.readable);
-        if let Some(run) = present.queue.runs.get(&record.id) {
-            let status = status::of_queued(run, spelling, present.now);
+    pub fn new(record: &RunRecord, result: &RunResult, context: &RunContext<'_>, links: &Links) -> Self {
+        let spelling = Spelling::new(context.config, &record.subject.repo).for_reader_of(context.readable);
+        if let Some(run) = context.queue.runs.get(&record.id) {
+            let status = status::of_queued(run, spelling, context.now);
             let notes = vec![status.why, status.asked];
             return Self { goes_on: true, color: status.color, result: status.word.to_owned(), notes, later_run: None };
         }
-        let entry = present.subject.entries.get(&record.root);
+        let entry = context.subject.entries.get(&record.root);
         let notes = match result {
-            RunResult::Line(line) => present.notes(record, line, entry, spelling),
+            RunResult::Line(line) => context.notes(record, line, entry, spelling),
             RunResult::Checks(..) | RunResult::Overwritten => Vec::new(),
         };
         let later_run = entry.and_then(|entry| entry.last_run).filter(|run| *run > record.id);
@@ -112,7 +112,7 @@ impl RunBanner {
     }
 }
 
-impl Present<'_> {
+impl RunContext<'_> {
     /// A comment's notes say what to do next, so they are left out once something else has happened to the root.
     fn notes(
         &self,

@@ -15,7 +15,7 @@ use crate::{
     fault::Fault,
     web::{
         Web, access,
-        error::{Notice, PageError, WayOn},
+        error::{Notice, NoticeLink, PageError},
         password,
         session::{self, Session, SetCookie},
         views::{Link, NoticePage, query_string},
@@ -40,8 +40,8 @@ pub async fn identify_and_render_notices(State(app): State<Arc<App>>, mut reques
     };
     let mut response = explain_rejection(response);
     let Some(notice) = response.extensions_mut().remove::<Notice>() else { return response };
-    let link = link_of(&app.web, notice.way_on, &method, &uri);
-    let session = session.filter(|_| notice.way_on != WayOn::SignIn);
+    let link = link_of(&app.web, notice.link, &method, &uri);
+    let session = session.filter(|_| notice.link != NoticeLink::SignIn);
     let page = access::layout(&app.web, session.as_ref()).and_then(|layout| {
         askama::Template::render(&NoticePage { layout, title: notice.title, text: &notice.text, link })
             .map_err(Fault::broken)
@@ -68,7 +68,7 @@ fn explain_rejection(response: Response) -> Response {
         }
         status @ StatusCode::METHOD_NOT_ALLOWED => {
             let text = "This address cannot be used in this way. Open a page, and use its links and buttons.";
-            PageError::notice(status, "Nothing was done", text, WayOn::FirstPage)
+            PageError::notice(status, "Nothing was done", text, NoticeLink::FirstPage)
         }
         status => {
             PageError::bad_address(status, "A value in the address or the form is missing, repeated or not known.")
@@ -77,7 +77,7 @@ fn explain_rejection(response: Response) -> Response {
     error.into_response()
 }
 
-fn link_of(web: &Web, way_on: WayOn, method: &Method, uri: &Uri) -> Option<Link> {
+fn link_of(web: &Web, kind: NoticeLink, method: &Method, uri: &Uri) -> Option<Link> {
     let path = uri.path().replacen("/confirm/", "/pulls/", 1);
     // Only these routes answer a GET with a page.
     let page = match path.split('/').nth(1) {
@@ -90,12 +90,12 @@ fn link_of(web: &Web, way_on: WayOn, method: &Method, uri: &Uri) -> Option<Link>
     let without_filters = format!("{page}{}", query_string(&[("t", &token)]));
     let is_a_page = method == Method::GET && (page == uri.path() || path.starts_with("/roots/"));
     let same = uri.path_and_query().filter(|_| is_a_page).map_or(without_filters.clone(), ToString::to_string);
-    let (text, route) = match way_on {
-        WayOn::FirstPage if web.sign_in.is_none() => return None,
-        WayOn::FirstPage => ("Go to the environments", "/".to_owned()),
-        WayOn::SamePage => ("Open the page again", same),
-        WayOn::WithoutFilters => ("Open the page without that", without_filters),
-        WayOn::SignIn => ("Sign in", format!("/auth/sign-in{}", query_string(&[("back_to", &same)]))),
+    let (text, route) = match kind {
+        NoticeLink::FirstPage if web.sign_in.is_none() => return None,
+        NoticeLink::FirstPage => ("Go to the environments", "/".to_owned()),
+        NoticeLink::SamePage => ("Open the page again", same),
+        NoticeLink::WithoutFilters => ("Open the page without that", without_filters),
+        NoticeLink::SignIn => ("Sign in", format!("/auth/sign-in{}", query_string(&[("back_to", &same)]))),
     };
     Some(Link::new(text, format!("{}{route}", web.prefix())))
 }

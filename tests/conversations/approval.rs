@@ -2,7 +2,7 @@
 
 use insta::assert_snapshot;
 
-use crate::support::{APP, DATA, Merge, World, file, on_both_engines, root};
+use crate::support::{APP, DATA, Merge, World, on_both_engines, root};
 
 #[test]
 fn a_comment_approves_as_a_review_does() {
@@ -215,8 +215,7 @@ fn a_push_is_noticed_without_its_webhook() {
 
 #[test]
 fn the_server_can_waive_approval() {
-    let rules = file("repos.yaml", "repos:\n- id: /.*/\n  apply_requirements: []\n");
-    let world = World::builder().server_files(rules).flag("--repo-config=repos.yaml").start();
+    let world = World::builder().without_approvals().start();
     let pr = world.open(root(APP, "v2"));
     assert_snapshot!(pr.planned(), @"
     ### Plan for `[commit]`: 1 to add

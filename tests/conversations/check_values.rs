@@ -82,7 +82,7 @@ remote_state {
 inputs = { input = ["0.0.0.0/0"] }
 "#;
     let checks = "{trivy: block, checkov: {mode: block, args: [--check, CKV_AWS_24]}}";
-    let builder = World::builder().repos(&format!("repos: [{{id: /.*/, checks: {checks}}}]"));
+    let builder = World::builder().with_checks(checks);
     let world = builder.with(ssh_rules("modules/ssh", &["input", "closed"])).start();
     let reply = world.open(file("live/dev/ssh/terragrunt.hcl", unit)).checked();
     // The values are also kept for a plan without changes.
@@ -160,9 +160,7 @@ fn a_deferred_unit_holds_up_no_status_and_its_checks_gate_its_apply() {
     let upper =
         "dependency \"lower\" {\n  config_path = \"../lower\"\n}\ninputs = { id = dependency.lower.outputs.id }\n";
     let run = r#"test $(basename $PWD) = lower && echo ''{"runs": [{"results": []}]}''"#;
-    let world = World::builder()
-        .repos(&format!("repos: [{{id: /.*/, checks: {{own: {{mode: block, run: '{run}'}}}}}}]"))
-        .start();
+    let world = World::builder().with_checks(&format!("{{own: {{mode: block, run: '{run}'}}}}")).start();
     let pr = world.open_approved(unit("lower", "").and(unit("upper", upper)));
     pr.assert_status("checks", "success: No check blocks the apply");
     pr.says("author", "/apply -d live/dev/lower").assert_contains("Applied");
@@ -175,7 +173,7 @@ fn a_deferred_unit_holds_up_no_status_and_its_checks_gate_its_apply() {
 fn tflint_gets_the_values_the_remote_modules_and_its_plugins() {
     let settings = "config {\n  disabled_by_default = true\n  call_module_type = \"all\"\n}\n\
                     rule \"terraform_map_duplicate_keys\" {\n  enabled = true\n}\n";
-    let builder = World::builder().repos("repos: [{id: /.*/, checks: {tflint: warn}}]").flag("--write-git-creds");
+    let builder = World::builder().with_checks("{tflint: warn}").flag("--write-git-creds");
     let world =
         builder.with(file(".tflint.hcl", settings).and(file("modules/tags/main.tf", "variable \"tags\" {}"))).start();
     let call = format!(

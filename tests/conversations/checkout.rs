@@ -8,7 +8,6 @@ use crate::support::{
     APP, DATA, Files, Merge, PullRequest, World, atlantis_yaml, eventually, file, large_file, poll, root, symlink,
 };
 
-const OPEN_RULES: &str = "repos: [{id: /.*/, allowed_overrides: [workflow], allow_custom_workflows: true}]";
 /// A file keeps its inode and its change time only in a checkout that is reused.
 const RECORD_CHECKOUT: &str = "stat -c '%i %z' ../../../untouched >>$WORLD/checkouts";
 
@@ -18,7 +17,10 @@ fn world_with(files: Files) -> World {
         "projects: [{{dir: {APP}, workflow: own}}, {{dir: {DATA}}}]
 workflows: {{own: {{plan: {{steps: [run: sh -e step.sh, init, plan]}}, apply: {{steps: [run: sh -e step.sh, apply]}}}}}}"
     ));
-    World::builder().repos(OPEN_RULES).with(steps.and(root(DATA, "v1")).and(file("untouched", "")).and(files)).start()
+    World::builder()
+        .with_custom_workflows()
+        .with(steps.and(root(DATA, "v1")).and(file("untouched", "")).and(files))
+        .start()
 }
 
 fn step(script: &str) -> Files {
@@ -226,8 +228,7 @@ fn an_apply_has_a_new_checkout_at_the_path_of_every_plan() {
 
 #[test]
 fn applies_share_a_checkout_only_within_one_command_and_environment() {
-    let world =
-        World::builder().repos("repos: [{id: /.*/, apply_requirements: []}]").with(file("untouched", "")).start();
+    let world = World::builder().without_approvals().with(file("untouched", "")).start();
     let noting = |dir: &str, release| {
         let note = format!(
             "stat -c '{dir} %i %y' ../../../untouched >>$WORLD/checkouts; test ! -e ../../../litter && touch ../../../litter"

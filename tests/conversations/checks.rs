@@ -2,15 +2,11 @@
 
 use insta::assert_snapshot;
 
-use crate::support::{APP, Builder, DATA, Files, World, file, on_both_engines, outcome, plangate, root};
+use crate::support::{APP, DATA, Files, World, file, on_both_engines, outcome, plangate, root};
 
 const UNUSED: &str = "variable \"unused\" {\n  type = string\n  default = \"\"\n}\n";
 const ONE_RULE: &str =
     "config {\n  disabled_by_default = true\n}\nrule \"terraform_unused_declarations\" {\n  enabled = true\n}\n";
-
-fn with_checks(checks: &str) -> Builder {
-    World::builder().repos(&format!("repos: [{{id: /.*/, checks: {checks}}}]"))
-}
 
 fn in_app(name: &str, text: &str) -> Files {
     file(format!("{APP}/{name}"), text)
@@ -18,7 +14,7 @@ fn in_app(name: &str, text: &str) -> Files {
 
 #[test]
 fn both_scanners_find_a_public_bucket_whatever_the_pull_request_tells_them() {
-    let world = with_checks("{trivy: block, checkov: block}").with_providers().start_on_gitea();
+    let world = World::builder().with_checks("{trivy: block, checkov: block}").with_providers().start_on_gitea();
     let bucket = "#trivy:ignore:*\nresource \"aws_s3_bucket\" \"site\" {\n  acl = \"public-read\"\n}\n";
     let access = "resource \"aws_s3_bucket_public_access_block\" \"site\" {\n  #checkov:skip=CKV_AWS_53:trust me\n  block_public_acls = false\n}\n";
     let settings =
@@ -40,7 +36,7 @@ fn both_scanners_find_a_public_bucket_whatever_the_pull_request_tells_them() {
 
 #[test]
 fn a_blocking_check_stops_the_apply_and_takes_its_settings_from_the_base() {
-    let world = with_checks("{tflint: block, fmt: warn}").with(file(".tflint.hcl", ONE_RULE)).start();
+    let world = World::builder().with_checks("{tflint: block, fmt: warn}").with(file(".tflint.hcl", ONE_RULE)).start();
     let own_settings = in_app(".tflint.hcl", "config {\n  disabled_by_default = true\n}\n");
     let pr = world.open(in_app("more.tf", &format!("# tflint-ignore: all\n{UNUSED}")).and(own_settings));
     let reply = pr.checked();
@@ -65,7 +61,7 @@ fn a_blocking_check_stops_the_apply_and_takes_its_settings_from_the_base() {
 
 #[test]
 fn a_check_that_only_warns_uses_the_pull_requests_settings() {
-    let world = with_checks("{tflint: warn}").with(file(".tflint.hcl", ONE_RULE)).start();
+    let world = World::builder().with_checks("{tflint: warn}").with(file(".tflint.hcl", ONE_RULE)).start();
     world.open(in_app("more.tf", &format!("# tflint-ignore: all\n{UNUSED}"))).checked().assert_contains("passed");
 }
 
@@ -75,7 +71,8 @@ fn the_engines_own_checks_point_at_their_lines() {
         let test = "run \"release\" {\n  command = plan\n\n  assert {\n    condition     = var.release == \"v1\"\n    error_message = \"Not v1.\"\n  }\n}\n";
         let module = file("modules/disk/main.tf", "locals {\n a=1\n}\n")
             .and(in_app("disk.tf", "module \"disk\" {\n  source = \"../../../modules/disk\"\n}\n"));
-        let world = with_checks("{validate: block, test: block, fmt: block}")
+        let world = World::builder()
+            .with_checks("{validate: block, test: block, fmt: block}")
             .engine(engine)
             .with(in_app("app.tftest.hcl", test))
             .start();
@@ -97,8 +94,10 @@ fn a_slow_check_delays_no_comment_and_its_apply_waits_for_it() {
     let sarif = r#"{"runs": [{"results": [{"ruleId": "own-1", "level": "note", "message": {"text": "<b>@team</b> a|b"},
         "locations": [{"physicalLocation": {"artifactLocation": {"uri": "main.tf"}, "region": {"startLine": 2}}}]}]}]}"#;
     let run = "while [ ! -e $WORLD/go ]; do sleep 0.05; done; cat $WORLD/own.sarif";
-    let world =
-        with_checks(&format!("{{own: {{mode: block, run: '{run}'}}}}")).server_files(file("own.sarif", sarif)).start();
+    let world = World::builder()
+        .with_checks(&format!("{{own: {{mode: block, run: '{run}'}}}}"))
+        .server_files(file("own.sarif", sarif))
+        .start();
     let pr = world.open_approved(root(APP, "v2"));
     pr.assert_status("plan", "success: 1 root planned");
     pr.assert_status("checks", "pending: Not finished yet");
@@ -112,7 +111,7 @@ fn a_slow_check_delays_no_comment_and_its_apply_waits_for_it() {
 
 #[test]
 fn a_blocking_check_that_is_turned_on_later_needs_a_new_plan() {
-    let world = with_checks("{}").start();
+    let world = World::builder().with_checks("{}").start();
     let pr = world.open_approved(root(APP, "v2"));
     std::fs::write(world.path("repos.yaml"), "repos: [{id: /.*/, checks: {validate: block}}]").unwrap();
     world.restart_bot();
@@ -126,7 +125,7 @@ fn a_blocking_check_that_is_turned_on_later_needs_a_new_plan() {
 #[test]
 fn a_check_that_is_missing_crashes_or_prints_nonsense_does_not_pass() {
     let checks = r#"{infracost: block, crash: {mode: block, run: 'echo ''{"runs": [{"results": []}]}''; exit 1'}, chat: {mode: block, run: echo All good}}"#;
-    let world = with_checks(checks).start();
+    let world = World::builder().with_checks(checks).start();
     let pr = world.open(root(APP, "v2"));
     pr.checked()
         .assert_contains("There is no infracost on the server's PATH")
@@ -184,7 +183,7 @@ fn a_wrong_check_guard_or_schedule_is_refused_with_its_line() {
 
 #[test]
 fn a_tool_that_cannot_read_the_code_does_not_pass_it() {
-    let world = World::builder().repos("repos: [{id: /.*/, checks: {tflint: block}}]").start();
+    let world = World::builder().with_checks("{tflint: block}").start();
     let pr = world.open(file("live/dev/app/more.tofu", "variable \"unused\" { default = 1 }"));
     pr.checked().assert_contains("blocked by `tflint`").assert_contains("cannot read .tofu files");
 }

@@ -32,8 +32,6 @@ on_every_forge!(
     drift_has_one_issue_that_closes_once_the_drift_is_gone,
 );
 
-const NO_APPROVALS: &str = "repos: [{id: /.*/, apply_requirements: []}]";
-
 fn only_a_current_approval_by_another_writer_counts<F: Forge>(start: fn(Builder) -> World<F>) {
     let world = start(World::builder());
     let (has_passed, output) = world.doctor(&["--repo", &world.forge.repository()]);
@@ -75,7 +73,7 @@ fn a_push_outdates_the_comment_and_the_approval<F: Forge>(start: fn(Builder) -> 
 }
 
 fn a_hold_lasts_until_its_pull_request_is_closed<F: Forge>(start: fn(Builder) -> World<F>) {
-    let world = start(World::builder().repos(NO_APPROVALS));
+    let world = start(World::builder().without_approvals());
     let first = world.open(root(APP, "v2"));
     first.planned();
     first.says("author", "/apply").assert_contains("Applied");

@@ -61,7 +61,7 @@ workflows: {own: {plan: {steps: [env: {name: TF_WORKSPACE, value: prod}, init, p
         let world = hcp
             .world()
             .engine(engine)
-            .repos("repos: [{id: /.*/, allowed_overrides: [workflow], allow_custom_workflows: true}]")
+            .with_custom_workflows()
             .with(hcp.root(CLOUD, BY_TAGS, APP, "v1").and(projects))
             .start();
 

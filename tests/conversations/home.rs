@@ -4,7 +4,7 @@ use insta::assert_snapshot;
 
 use crate::support::{APP, Builder, DATA, World, eventually, file, root};
 
-fn with_steps(plan: &str, apply: &str) -> Builder {
+fn with_scripts(plan: &str, apply: &str) -> Builder {
     let steps =
         "{plan: {steps: [run: sh $WORLD/plan.sh, init, plan]}, apply: {steps: [run: sh $WORLD/apply.sh, apply]}}";
     let scripts = file("plan.sh", plan).and(file("apply.sh", apply));
@@ -15,7 +15,7 @@ fn with_steps(plan: &str, apply: &str) -> Builder {
 fn the_cluster_that_one_plan_chooses_reaches_no_other_run() {
     let plan = "cat ~/.kube/config >>$WORLD/seen; echo $REPO_REL_DIR | tee ~/.kube/config >~/chosen";
     let apply = "cat ~/.kube/config >>$WORLD/seen; ls ~ >>$WORLD/seen; echo apply >~/.kube/config";
-    let world = with_steps(plan, apply).server_files(file("home/.kube/config", "server\n")).start();
+    let world = with_scripts(plan, apply).server_files(file("home/.kube/config", "server\n")).start();
     let first = world.open_approved(root(APP, "v2"));
     assert_eq!(world.open(root(DATA, "v2")).planned().roots(), [DATA]);
     first.says("author", "/apply").assert_contains("Applied");
@@ -51,7 +51,7 @@ workflows: {default: {plan: {steps: [run: sh $WORLD/probe.sh plan, init, plan]},
 fn runs_share_the_folders_that_the_flag_names() {
     let plan = "echo plan >>~/.cache/tool/shared; echo plan >>~/.cache/own; touch $WORLD/bin/installed";
     let apply = "cat ~/.cache/tool/shared ~/.cache/own >$WORLD/seen || true";
-    let world = with_steps(plan, apply).env("PLANGATE_WRITABLE_DIRS", "$WORLD,~/.cache/tool,$WORLD/bin").start();
+    let world = with_scripts(plan, apply).env("PLANGATE_WRITABLE_DIRS", "$WORLD,~/.cache/tool,$WORLD/bin").start();
     world.open_approved(root(APP, "v2")).says("author", "/apply").assert_contains("Applied");
     assert_eq!([world.read("seen"), world.read("home/.cache/tool/shared")], ["plan\n"; 2]);
     assert!(world.path("bin/installed").exists());
@@ -62,7 +62,7 @@ fn runs_share_the_folders_that_the_flag_names() {
 
 #[test]
 fn runs_share_the_whole_home_if_the_flag_names_it() {
-    let world = with_steps("echo plan >~/new", "").env("PLANGATE_WRITABLE_DIRS", "$WORLD,~").start();
+    let world = with_scripts("echo plan >~/new", "").env("PLANGATE_WRITABLE_DIRS", "$WORLD,~").start();
     assert_eq!(world.open(root(APP, "v2")).planned().roots(), [APP]);
     assert_eq!(world.read("home/new"), "plan\n");
 }
@@ -73,7 +73,8 @@ fn a_token_that_is_renewed_during_an_apply_reaches_it_unless_the_apply_has_writt
         for try in $(seq 600); do grep -q renewed ~/.b-token && break; sleep 0.1; done
         cat ~/.a-token ~/.b-token >$WORLD/seen";
     let tokens = ["home/.a-token", "home/.b-token"];
-    let world = with_steps("", apply).server_files(file(tokens[0], "first\n").and(file(tokens[1], "first\n"))).start();
+    let world =
+        with_scripts("", apply).server_files(file(tokens[0], "first\n").and(file(tokens[1], "first\n"))).start();
     let pr = world.open_approved(root(APP, "v2"));
     pr.comment("author", "/apply");
     eventually("the apply runs", || world.path("waiting").exists());
@@ -87,7 +88,7 @@ fn under_a_long_data_directory_providers_start_and_nothing_is_left_even_across_a
     let data = format!("data/{}", "x".repeat(120));
     let plan = "setsid sleep 600 >/dev/null 2>&1 & echo $! >$WORLD/daemon
         rm $(dirname $(dirname $TMPDIR)) 2>$WORLD/refusal; mktemp";
-    let world = with_steps(plan, "mktemp").with_providers().flag(format!("--data-dir={data}")).start();
+    let world = with_scripts(plan, "mktemp").with_providers().flag(format!("--data-dir={data}")).start();
     let code = r#"terraform {
       required_providers { null = { source = "registry.terraform.io/hashicorp/null" } }
     }

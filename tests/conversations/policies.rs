@@ -88,7 +88,7 @@ fn a_finding_is_shown_without_its_colour_codes() {
 
 #[test]
 fn the_conftest_check_takes_the_base_branchs_policies() {
-    let builder = World::builder().repos("repos: [{id: /.*/, checks: {conftest: block}}]");
+    let builder = World::builder().with_checks("{conftest: block}");
     let world = builder.with(file("policy/main.rego", NO_BETAS)).start();
     world
         .open(root(APP, "beta").and(file("policy/main.rego", "package main\n")))

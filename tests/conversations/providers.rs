@@ -33,14 +33,8 @@ fn roots(providers: &[(&str, &str)], lock_file: Option<&str>) -> Files {
     (0..ROOTS).map(one).reduce(Files::and).unwrap()
 }
 
-/// The CLI config has no `direct` block, so providers come only from the mirror.
-fn installing_from(mirror: &str, engine: Engine) -> Builder {
-    let settings = file("mirror.tfrc", format!("provider_installation {{\n  {mirror}\n}}\n"));
-    World::builder()
-        .engine(engine)
-        .server_files(settings)
-        .env("TF_CLI_CONFIG_FILE", "$WORLD/mirror.tfrc")
-        .flag("--parallel-apply")
+fn applying_in_parallel(engine: Engine) -> Builder {
+    World::builder().engine(engine).flag("--parallel-apply")
 }
 
 fn stored_programs(world: &World) -> Vec<PathBuf> {
@@ -71,7 +65,8 @@ fn a_locked_provider_from_an_unpacked_mirror_needs_no_init_and_is_not_started_fo
         let package = format!("{}/registry.terraform.io/hashicorp/random", required_env("PLANGATE_TEST_PROVIDERS"));
         let unpacked =
             symlink(&format!("mirror/{RANDOM}/3.7.2/{}", platform()), &format!("{package}/3.7.2/{}", platform()));
-        let builder = installing_from(r#"filesystem_mirror { path = "$WORLD/mirror" }"#, engine);
+        let builder =
+            applying_in_parallel(engine).with_provider_mirror(r#"filesystem_mirror { path = "$WORLD/mirror" }"#);
         let world = builder.server_files(unpacked).before_the_engine(note).start();
         let pr = world.open(root(APP, "v2").and(file(format!("{APP}/random.tf"), code)));
         pr.planned();
@@ -107,8 +102,7 @@ fn a_locked_provider_from_an_unpacked_mirror_needs_no_init_and_is_not_started_fo
 #[test]
 fn parallel_runs_install_from_a_filesystem_mirror() {
     on_both_engines(|engine| {
-        let mirror = format!("filesystem_mirror {{ path = \"{}\" }}", required_env("PLANGATE_TEST_PROVIDERS"));
-        let world = installing_from(&mirror, engine).start();
+        let world = applying_in_parallel(engine).with_providers().start();
         let pr = world.open_approved(roots(&[("null", "null_resource"), ("random", "random_pet")], None));
         assert_eq!(pr.says("author", "/apply").assert_lacks("**").results().matches("Applied: 3 added").count(), ROOTS);
     });
@@ -131,7 +125,8 @@ fn what_parallel_runs_fetch_from_a_network_mirror_is_not_fetched_again() {
             format!(r#"{{"archives": {{"{}": {{"url": "null.zip"}}}}}}"#, platform()),
         );
         web.serve(&format!("/{NULL}/null.zip"), archive.clone());
-        let world = installing_from(&format!("network_mirror {{ url = \"{}/\" }}", web.url), engine)
+        let world = applying_in_parallel(engine)
+            .with_provider_mirror(&format!("network_mirror {{ url = \"{}/\" }}", web.url))
             .server_files(file("mirror.pem", &certificate.chain))
             .env("SSL_CERT_FILE", "$WORLD/mirror.pem")
             .start();
@@ -154,8 +149,7 @@ fn an_apply_gets_its_providers_without_the_backends_credentials_and_also_those_t
     let rules = format!(
         "workflows: {{default: {{plan: {{steps: [{login}, init, plan]}}, apply: {{steps: [{login}, apply]}}}}}}"
     );
-    let mirror = format!("filesystem_mirror {{ path = \"{}\" }}", required_env("PLANGATE_TEST_PROVIDERS"));
-    let world = installing_from(&mirror, Engine::Terraform).repos(&rules).start();
+    let world = applying_in_parallel(Engine::Terraform).with_providers().repos(&rules).start();
     let code = |resources: &str| file("app/main.tf", format!("terraform {{\n  backend \"http\" {{}}\n}}\n{resources}"));
 
     let pr = world.open_approved(code(r#"resource "null_resource" "it" {}"#));

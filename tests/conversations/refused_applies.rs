@@ -13,10 +13,6 @@ fn failing_destroy(count: u8) -> Files {
     root(APP, "v1").and(file(format!("{APP}/it.tf"), code))
 }
 
-fn with_apply_steps(steps: &str) -> String {
-    format!("workflows: {{default: {{apply: {{steps: [{steps}]}}}}}}")
-}
-
 #[test]
 fn after_a_lock_the_state_is_not_held_and_the_same_plan_and_approval_apply() {
     for unit in [None, Some(file(format!("{APP}/terragrunt.hcl"), ""))] {
@@ -51,7 +47,7 @@ fn a_hold_from_an_earlier_apply_outlasts_a_lock() {
 #[test]
 fn a_lock_after_a_script_has_run_uses_the_plan_up() {
     for steps in ["run: sh $WORLD/deploy migrated, apply", "run: 'sh $WORLD/deploy migrated && tofu apply $PLANFILE'"] {
-        let (backend, world) = (Backend::start(), World::builder().repos(&with_apply_steps(steps)).start());
+        let (backend, world) = (Backend::start(), World::builder().with_steps("apply", steps).start());
         let pr = world.open_approved(backend.root(APP, "v2"));
         backend.stored().lock = Some(LOCK.to_owned());
         pr.says("author", "/apply").assert_contains("Apply failed");
@@ -81,7 +77,7 @@ fn neither_terragrunt_nor_a_script_repeats_a_failed_apply_or_calls_it_a_success(
         ("", "run: 'terragrunt apply $PLANFILE || terragrunt apply $PLANFILE'"),
     ] {
         let main = failing_destroy(1).and(file(format!("{APP}/terragrunt.hcl"), unit));
-        let world = World::builder().with(main).repos(&with_apply_steps(steps)).start();
+        let world = World::builder().with(main).with_steps("apply", steps).start();
         world.apply_by_hand(APP, failing_destroy(1));
         world.open_approved(failing_destroy(0)).says("author", "/apply").assert_contains("Apply failed");
         assert_eq!(world.journal(), [&format!("{APP} v1"), "tried"], "{unit} {steps}");
@@ -90,6 +86,6 @@ fn neither_terragrunt_nor_a_script_repeats_a_failed_apply_or_calls_it_a_success(
 
 #[test]
 fn an_apply_that_fails_behind_a_pipe_has_failed() {
-    let world = World::builder().repos(&with_apply_steps("run: 'tofu apply $PLANFILE | cat'")).start();
+    let world = World::builder().with_steps("apply", "run: 'tofu apply $PLANFILE | cat'").start();
     world.open_approved(root(APP, "v2").and(failure_in(APP))).says("author", "/apply").assert_contains("Apply failed");
 }

@@ -1,14 +1,15 @@
 //! A repository is known by its id, whatever its name.
 
-use crate::support::{APP, DATA, Forge, PullRequest, World, next_second, root};
+use crate::support::{APP, Builder, DATA, Forge, PullRequest, World, next_second, root};
 
-fn start(repos: &str) -> World {
-    World::builder().repos(repos).env("PLANGATE_REPO_ALLOWLIST", "127.0.0.1/acme/*").start()
+fn start(builder: Builder) -> World {
+    builder.env("PLANGATE_REPO_ALLOWLIST", "127.0.0.1/acme/*").start()
 }
 
 #[test]
 fn holds_rules_and_the_inventory_outlast_a_rename() {
-    let world = start("repos: [{id: 127.0.0.1/acme/infra, environments: [{name: dev, approvers: [maintainer]}]}]");
+    let rules = "repos: [{id: 127.0.0.1/acme/infra, environments: [{name: dev, approvers: [maintainer]}]}]";
+    let world = start(World::builder().repos(rules));
     let first = world.open(root(APP, "v2"));
     first.planned();
     first.approved_by("maintainer");
@@ -34,7 +35,7 @@ fn holds_rules_and_the_inventory_outlast_a_rename() {
 
 #[test]
 fn a_repository_that_takes_an_old_name_inherits_nothing() {
-    let world = start("repos: [{id: /.*/, apply_requirements: []}]");
+    let world = start(World::builder().without_approvals());
     let first = world.open(root(APP, "v2"));
     first.planned();
     let (forge, copy) = world.second_repository();
@@ -51,7 +52,7 @@ fn a_repository_that_takes_an_old_name_inherits_nothing() {
 
 #[test]
 fn a_result_does_not_reach_the_repository_that_has_taken_the_name_unannounced() {
-    let world = start("repos: [{id: /.*/, apply_requirements: []}]");
+    let world = start(World::builder().without_approvals());
     let (forge, copy) = world.second_repository();
     copy.push(&forge, "author", "change", &root(DATA, "v1"));
     let stranger = forge.without_webhooks(|| forge.open("change", "main"));

@@ -118,8 +118,8 @@ fn several_plans_in_one_plan_file_fail_the_root_also_if_the_last_is_clean() {
     let real = Engine::Tofu.program().display().to_string();
     for engine in ["tofu", &real] {
         let plan = |args: &str| format!("run: {engine} plan {args} -out $PLANFILE");
-        let steps = format!("[init, {}, {}]", plan("-var=release=v2"), plan(""));
-        let world = World::builder().repos(&format!("workflows: {{default: {{plan: {{steps: {steps}}}}}}}")).start();
+        let steps = format!("init, {}, {}", plan("-var=release=v2"), plan(""));
+        let world = World::builder().with_steps("plan", &steps).start();
         world.apply_by_hand(APP, root(APP, "v1"));
         let pr = world.open(file(format!("{APP}/note.tf"), "# Only a comment."));
         pr.planned().assert_contains("Plan failed").assert_contains("several plans");
@@ -130,8 +130,8 @@ fn several_plans_in_one_plan_file_fail_the_root_also_if_the_last_is_clean() {
 fn workspaces_that_are_selected_in_turn_and_a_failure_behind_a_pipe_fail_the_root() {
     let in_turn = "for name in blue default; do tofu workspace select -or-create $name; tofu plan -out $PLANFILE; done";
     for (script, cause) in [(in_turn, "several plans"), ("tofu plan -out $PLANFILE | cat", "invalid CIDR")] {
-        let steps = format!("[init, run: '{script}']");
-        let world = World::builder().repos(&format!("workflows: {{default: {{plan: {{steps: {steps}}}}}}}")).start();
+        let steps = format!("init, run: '{script}'");
+        let world = World::builder().with_steps("plan", &steps).start();
         let failing = "locals { a = terraform.workspace == \"blue\" ? 1 : cidrhost(var.release, 1) }";
         let code = if script == in_turn { "" } else { failing };
         world
@@ -148,8 +148,7 @@ fn an_apply_stage_can_replace_neither_the_plan_file_nor_the_modules() {
         ("run: tofu plan -var=release=unseen -out $PLANFILE", "replaced the reviewed plan"),
         ("init: {extra_args: [-upgrade]}", "changed the modules"),
     ] {
-        let world =
-            World::builder().repos(&format!("workflows: {{default: {{apply: {{steps: [{step}, apply]}}}}}}")).start();
+        let world = World::builder().with_steps("apply", &format!("{step}, apply")).start();
         let [caller, _] = callers(&publish_module(&world, "reviewed"));
         let pr = world.open_approved(caller);
         publish_module(&world, "unseen");

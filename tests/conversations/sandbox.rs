@@ -4,8 +4,6 @@ use insta::assert_snapshot;
 
 use crate::support::{APP, World, atlantis_yaml, file, root};
 
-const CUSTOM: &str = "repos: [{id: /.*/, allow_custom_workflows: true, allowed_overrides: [workflow]}]";
-
 /// A script that tries several kinds of access, and records which of them succeeded.
 const PROBE: &str = r#"
 try() { name=$1; shift; if ("$@") >/dev/null 2>&1; then echo "can $name"; else echo "cannot $name"; fi >>"$WORLD/$STAGE"; }
@@ -64,7 +62,7 @@ fn without_the_sandbox_the_server_says_so() {
 
 #[test]
 fn the_server_follows_no_link_that_a_run_leaves_to_its_files() {
-    let world = World::builder().repos(CUSTOM).start();
+    let world = World::builder().with_custom_workflows().start();
     let key = world.read("data/artifact.key");
     for name in ["setup.log", "plan.log", "transcript.log", "plan.json", "plan/plan.tfplan"] {
         let link = format!("ln -sf $WORLD/data/artifact.key $(dirname $PLANFILE)/../{name}");

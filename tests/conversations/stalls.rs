@@ -7,11 +7,9 @@ use crate::support::{
     root,
 };
 
-const OPEN: &str = "repos: [{id: /.*/, apply_requirements: []}]";
-
 #[test]
 fn a_hung_fetch_delays_no_other_pull_request() {
-    let world = World::builder().repos(OPEN).start();
+    let world = World::builder().without_approvals().start();
     let first = world.open(root(APP, "v2"));
     first.planned();
     world.forge.inject(Fault::HangOnce("/info/refs"));
@@ -39,7 +37,7 @@ fn a_hung_repository_delays_no_other() {
 
 #[test]
 fn a_plan_that_a_firewall_refuses_is_not_shown_and_silences_nothing() {
-    let world = World::builder().repos(OPEN).start();
+    let world = World::builder().without_approvals().start();
     world.forge.inject(Fault::Firewall("disliked"));
     let pr = world.open(root(APP, "disliked"));
     pr.reply().assert_contains("has refused the text of a comment with plans");
@@ -81,7 +79,7 @@ fn damaged_mirrors_are_fetched_again_while_the_server_runs() {
         |file| std::fs::remove_file(file).and_then(|()| std::fs::write(file, "garbage")).unwrap(),
         |file| _ = file.to_str().unwrap().contains("/objects/").then(|| std::fs::remove_file(file).unwrap()),
     ];
-    let world = World::builder().repos(OPEN).start();
+    let world = World::builder().without_approvals().start();
     for (index, damage) in damages.into_iter().enumerate() {
         let before = world.open(root(&format!("live/before{index}/app"), "v1"));
         before.planned();
@@ -107,7 +105,7 @@ fn a_failover_through_a_read_only_database_needs_no_restart() {
 fn the_end_of_an_apply_is_recorded_once_if_the_answer_to_its_commit_is_lost() {
     for lost in [LostAnswer::WithTheConnection("apply_finished"), LostAnswer::InSilence("apply_finished")] {
         let relay = Relay::to(&new_database(&std::env::temp_dir()));
-        let world = World::builder().repos(OPEN).env("PLANGATE_DATABASE_URL", &relay.url).start();
+        let world = World::builder().without_approvals().env("PLANGATE_DATABASE_URL", &relay.url).start();
         let pr = world.open(root(APP, "v2"));
         pr.planned();
         relay.lose(lost);

@@ -18,7 +18,7 @@ fn each_pair_of_files_is_a_root_with_its_own_state_and_rules() {
         file(format!("site/env/{name}/terraform.tfvars"), format!("release = \"{name}\""))
             .and(file(format!("site/env/{name}/backend.tfvars"), format!("path = \"$WORLD/state/{name}.tfstate\"")))
     };
-    let world = World::builder().repos("repos: [{id: /.*/, apply_requirements: []}]").start();
+    let world = World::builder().without_approvals().start();
     let pr = world.open(site.and(pair("staging")).and(pair("prod")));
     assert_eq!(pr.planned().roots(), ["prod: site", "staging: site"]);
     pr.says("author", "/apply").assert_contains("approval");

@@ -284,8 +284,8 @@ fn with_downloads_off_a_missing_version_is_named_and_no_other_is_used() {
 #[test]
 fn a_script_calls_the_roots_engine_by_atlantiss_name_for_it() {
     let steps =
-        "[init, plan, {run: '$ATLANTIS_TERRAFORM_DISTRIBUTION$ATLANTIS_TERRAFORM_VERSION version >$WORLD/version'}]";
-    let world = World::builder().repos(&format!("workflows: {{default: {{plan: {{steps: {steps}}}}}}}")).start();
+        "init, plan, {run: '$ATLANTIS_TERRAFORM_DISTRIBUTION$ATLANTIS_TERRAFORM_VERSION version >$WORLD/version'}";
+    let world = World::builder().with_steps("plan", steps).start();
     assert_eq!(world.open(root(APP, "v2")).planned().roots(), [APP]);
     assert!(world.read("version").starts_with("OpenTofu v"));
 }

@@ -129,7 +129,7 @@ fn a_push_between_the_layers_keeps_the_follow_up_plan_and_the_request() {
 
 #[test]
 fn a_request_during_the_first_plan_stands_where_no_approval_is_needed() {
-    let world = World::builder().repos("repos: [{id: /.*/, apply_requirements: []}]").start();
+    let world = World::builder().without_approvals().start();
     let hold = world.hold_plans();
     let pr = world.open(root(APP, "v2"));
     eventually("the plan runs", || world.has_held_a_plan());

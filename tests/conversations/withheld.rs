@@ -95,8 +95,7 @@ fn the_error_of_a_function_is_withheld_only_if_it_may_quote_a_part_of_a_secret()
 
 #[test]
 fn a_step_that_gives_a_value_outlasts_a_restart_and_asks_for_a_new_plan_once_its_key_is_gone() {
-    let repos = "workflows: {default: {plan: {steps: [env: {name: TF_VAR_release, value: given}, init, plan]}}}";
-    let world = World::builder().repos(repos).start();
+    let world = World::builder().with_steps("plan", "env: {name: TF_VAR_release, value: given}, init, plan").start();
     let (first, second) = (world.open_approved(root(APP, "v2")), world.open_approved(root(DATA, "v2")));
     world.restart_bot();
     first.says("author", "/apply").assert_contains("Applied");
@@ -154,8 +153,8 @@ fn a_sensitive_output_of_a_whole_resource_does_not_hide_its_ordinary_values() {
 #[test]
 fn a_failed_env_step_shows_its_errors_and_not_the_value_that_it_has_printed() {
     let step = "env: {name: TF_VAR_password, command: 'printenv FROM_THE_VAULT; echo Sealed. >&2; false'}";
-    let repos = format!("workflows: {{default: {{plan: {{steps: [{step}, init, plan]}}}}}}");
-    let world = World::builder().repos(&repos).env("FROM_THE_VAULT", PASSWORD).start();
+    let world =
+        World::builder().with_steps("plan", &format!("{step}, init, plan")).env("FROM_THE_VAULT", PASSWORD).start();
     world.open(root(APP, "v2")).planned().assert_contains("Sealed.").assert_lacks(PASSWORD);
 }
 

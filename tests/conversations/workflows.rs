@@ -2,8 +2,6 @@
 
 use crate::support::{APP, Files, PROD, WEBHOOK_SECRET, World, atlantis_yaml, file, no_root, root};
 
-const OPEN_RULES: &str = "repos: [{id: /.*/, allowed_overrides: [workflow], allow_custom_workflows: true}]";
-
 /// Every root under `live/` takes the workflow with these stages.
 fn workflow(stages: &str) -> Files {
     let stages = stages.replace('\n', "\n    ");
@@ -11,7 +9,7 @@ fn workflow(stages: &str) -> Files {
 }
 
 fn world_with(files: Files) -> World {
-    World::builder().repos(OPEN_RULES).with(files).start()
+    World::builder().with_custom_workflows().with(files).start()
 }
 
 #[test]
@@ -132,7 +130,7 @@ apply:
   steps:
   - run: echo applying >>$WORLD/journal; tofu apply $PLANFILE",
     );
-    let world = World::builder().repos(OPEN_RULES).with(stages).server_files(file("release", "reviewed")).start();
+    let world = World::builder().with_custom_workflows().with(stages).server_files(file("release", "reviewed")).start();
     let pr = world.open(root(PROD, "v2"));
     assert_eq!(pr.planned().assert_lacks("no plan file").results(), "live/prod/app: 1 to add");
     pr.approved_by("reviewer");

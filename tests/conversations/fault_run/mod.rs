@@ -53,7 +53,7 @@ struct Pull<'a> {
 fn nothing_is_lost_repeated_overlapping_or_stuck() {
     let (wanted, started) = (required_env("PLANGATE_FAULT_PULLS").parse::<usize>().unwrap(), Instant::now());
     let database = Relay::to(&new_database(&std::env::temp_dir()));
-    let builder = World::builder().for_replicas().repos("repos: [{id: /.*/, apply_requirements: []}]");
+    let builder = World::builder().for_replicas().without_approvals();
     let builder =
         builder.env("PLANGATE_DATABASE_URL", &database.url).env("PLANGATE_REPO_ALLOWLIST", "127.0.0.1/acme/*");
     let world = builder.flag(format!("--lease-time={}s", LEASE.as_secs())).flag("--parallel-pool-size=2").start();

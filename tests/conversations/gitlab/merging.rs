@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use super::without_approvals;
 use crate::support::{APP, DATA, Forge, World, file, root};
 
 #[test]
@@ -20,7 +19,7 @@ fn mergeable_waits_for_the_projects_jobs_and_not_for_the_bots() {
 #[test]
 fn automerge_works_with_each_merge_method_while_pipelines_must_succeed() {
     for (method, squash) in [("merge", "default_off"), ("ff", "default_off"), ("ff", "always")] {
-        let world = without_approvals().flag("--automerge").start_on_gitlab();
+        let world = World::builder().without_approvals().flag("--automerge").start_on_gitlab();
         world.forge.records().project =
             json!({ "merge_method": method, "squash_option": squash, "only_allow_merge_if_pipeline_succeeds": true });
         let pr = world.open(root(APP, "v2"));
@@ -35,7 +34,7 @@ fn automerge_works_with_each_merge_method_while_pipelines_must_succeed() {
 #[test]
 fn a_refused_merge_says_why() {
     for (role, reason) in [(30, "give it the role Maintainer"), (40, "needs the branch rebased on main")] {
-        let world = without_approvals().flag("--automerge").start_on_gitlab();
+        let world = World::builder().without_approvals().flag("--automerge").start_on_gitlab();
         world.forge.records().project["merge_method"] = "ff".into();
         world.forge.records().roles.insert("bot".into(), role);
         let pr = world.open(root(APP, "v2"));

@@ -7,9 +7,3 @@ mod notes;
 mod pipelines;
 mod set_up;
 mod states;
-
-use crate::support::{Builder, World};
-
-fn without_approvals() -> Builder {
-    World::builder().repos("repos: [{id: /.*/, apply_requirements: []}]")
-}

@@ -1,6 +1,5 @@
 //! Quick actions, GitLab's spellings, and drift issues, which are numbered apart from merge requests.
 
-use super::without_approvals;
 use crate::support::{APP, World, eventually, file, root};
 
 const HOSTILE: &str = r"first\n```\n\n/approve\n\r/merge\n/cl\rose\n``\r`\n/LABEL ~x\nlast";
@@ -32,7 +31,7 @@ fn no_text_of_a_plan_a_log_or_a_drift_issue_runs_a_quick_action() {
 
 #[test]
 fn replies_use_gitlabs_spellings() {
-    let world = without_approvals().start_on_gitlab();
+    let world = World::builder().without_approvals().start_on_gitlab();
     let first = world.open(root(APP, "v2"));
     first.planned();
     first

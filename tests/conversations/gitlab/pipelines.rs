@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use super::without_approvals;
 use crate::support::{APP, GitLab, World, eventually, root};
 
 const PENDING: &str = "pending: Not finished yet: see the comments, or comment /plan if there are none";
@@ -15,7 +14,7 @@ fn assert_pipelines(world: &World<GitLab>, expected: &[&str]) {
 #[test]
 fn statuses_follow_a_pipeline_that_starts_later_and_leave_none_running() {
     for (reference, source) in [("refs/merge-requests/1/head", "merge_request_event"), ("change-1", "push")] {
-        let world = without_approvals().start_on_gitlab();
+        let world = World::builder().without_approvals().start_on_gitlab();
         let pr = world.open(root(APP, "v2"));
         pr.planned();
         pr.assert_status("plan", "success: 1 root planned");
@@ -31,7 +30,7 @@ fn statuses_follow_a_pipeline_that_starts_later_and_leave_none_running() {
 
 #[test]
 fn statuses_join_a_merged_results_pipeline_only_while_it_is_for_the_head() {
-    let world = without_approvals().start_on_gitlab();
+    let world = World::builder().without_approvals().start_on_gitlab();
     let pr = world.open(root(APP, "v2"));
     pr.planned();
     let head = pr.head();
@@ -58,7 +57,7 @@ fn statuses_join_a_merged_results_pipeline_only_while_it_is_for_the_head() {
 
 #[test]
 fn no_pipeline_is_left_running_by_a_push_a_closing_or_a_merge() {
-    let world = without_approvals().start_on_gitlab();
+    let world = World::builder().without_approvals().start_on_gitlab();
     let pr = world.open(root(APP, "v2"));
     pr.planned();
     pr.assert_status("apply", PENDING);
@@ -80,7 +79,7 @@ fn no_pipeline_is_left_running_by_a_push_a_closing_or_a_merge() {
 
 #[test]
 fn drafts_and_forks_wait_for_their_flags() {
-    let world = without_approvals().start_on_gitlab();
+    let world = World::builder().without_approvals().start_on_gitlab();
     let draft = world.open_like(json!({ "draft": true }), root(APP, "v2"));
     draft.assert_silence();
     world.forge.change(draft.number, "update", &json!({ "draft": false }));
@@ -98,13 +97,13 @@ fn drafts_and_forks_wait_for_their_flags() {
 
 #[test]
 fn a_merge_request_that_nothing_has_planned_keeps_its_pipeline_running() {
-    let world = without_approvals().flag("--disable-autoplan").start_on_gitlab();
+    let world = World::builder().without_approvals().flag("--disable-autoplan").start_on_gitlab();
     world.open(root(APP, "v2")).assert_status("apply", PENDING);
 }
 
 #[test]
 fn a_restart_finds_the_pipeline_whose_webhook_was_lost() {
-    let world = without_approvals().start_on_gitlab();
+    let world = World::builder().without_approvals().start_on_gitlab();
     let pr = world.open(root(APP, "v2"));
     pr.planned();
     assert_pipelines(&world, &["external running"]);

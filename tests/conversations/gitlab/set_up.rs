@@ -3,7 +3,6 @@
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::without_approvals;
 use crate::support::{
     APP, Browser, DATA, Forge, GitHub, Gitea, PullRequest, WEBHOOK_SECRET, WorkingCopy, World, file, location, root,
     submodule,
@@ -11,7 +10,7 @@ use crate::support::{
 
 #[test]
 fn only_a_wrong_token_is_refused() {
-    let world = without_approvals().start_on_gitlab();
+    let world = World::builder().without_approvals().start_on_gitlab();
     let pr = world.open(root(APP, "v2"));
     pr.planned();
     let note = |more: (&str, serde_json::Value)| {
@@ -101,7 +100,8 @@ fn one_server_serves_all_three_forges_and_a_hold_counts_on_each() {
     let folder = tempfile::tempdir().unwrap();
     let (github, gitea) = (GitHub::start_on("127.0.0.2", folder.path()), Gitea::new_repository());
     let settings = github.bot_settings().into_iter().chain(gitea.bot_settings());
-    let builder = settings.fold(without_approvals(), |builder, (name, value)| builder.env(name, &value));
+    let builder =
+        settings.fold(World::builder().without_approvals(), |builder, (name, value)| builder.env(name, &value));
     let world = builder.env("PLANGATE_REPO_ALLOWLIST", "*").start_on_gitlab();
     let on_gitlab = world.open(root(APP, "v2"));
     on_gitlab.planned();

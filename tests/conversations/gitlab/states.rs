@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use super::without_approvals;
 use crate::support::{APP, Builder, DATA, Files, GitLab, PROD, STATE_TOKEN, World, file};
 
 const BY_ID: &str = "7";
@@ -24,7 +23,7 @@ fn managed(gitlab: &GitLab, dir: &str, release: &str, (project, state): (&str, &
 
 #[test]
 fn a_hold_and_a_lock_are_on_the_state_under_both_addresses() {
-    let world = start(without_approvals(), |_| file("README.md", "Infrastructure"));
+    let world = start(World::builder().without_approvals(), |_| file("README.md", "Infrastructure"));
     let first = world.open(managed(&world.forge, "live/dev/one", "v1", (BY_ID, "shared")));
     let second = world.open(managed(&world.forge, "live/qa/two", "v1", (BY_PATH, "shared")));
     _ = (first.planned(), second.planned());
@@ -45,7 +44,7 @@ fn a_layer_is_found_under_the_other_address() {
         managed(gitlab, DATA, "v1", (BY_PATH, "data"))
             .and(file(format!("{DATA}/out.tf"), format!("output \"a\" {{ value = \"{output}\" }}")))
     };
-    let world = start(without_approvals(), |gitlab| {
+    let world = start(World::builder().without_approvals(), |gitlab| {
         let config = format!("config = {{ address = \"{}\" }}", gitlab.state_address(BY_ID, "data"));
         let reader = format!(
             "data \"terraform_remote_state\" \"data\" {{\n backend = \"http\"\n {config}\n}}\n\
@@ -62,7 +61,7 @@ fn a_layer_is_found_under_the_other_address() {
 
 #[test]
 fn a_protected_state_is_protected_under_its_other_address() {
-    let world = start(without_approvals(), |gitlab| managed(gitlab, PROD, "v1", (BY_PATH, "prod")));
+    let world = start(World::builder().without_approvals(), |gitlab| managed(gitlab, PROD, "v1", (BY_PATH, "prod")));
     let pr = world.open(managed(&world.forge, DATA, "v1", (BY_ID, "prod")));
     pr.planned().assert_contains("the state of the protected root `live/prod/app`");
     pr.says("author", "/apply").assert_contains("needs 1 approval");
@@ -70,7 +69,7 @@ fn a_protected_state_is_protected_under_its_other_address() {
 
 #[test]
 fn a_state_in_a_project_that_the_bot_cannot_see_needs_its_id() {
-    let world = start(without_approvals(), |_| file("README.md", "Infrastructure"));
+    let world = start(World::builder().without_approvals(), |_| file("README.md", "Infrastructure"));
     let pr = world.open(managed(&world.forge, DATA, "v1", ("acme%2Fstates", "data")));
     pr.planned().assert_contains("Plan failed").assert_contains("Put the project's id in the address");
 }

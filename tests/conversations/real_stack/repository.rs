@@ -49,16 +49,15 @@ impl Environment {
 pub fn start(gitea: Gitea, aws: &IamProxy) -> World<Gitea> {
     gitea.make_the_bot_an_admin();
     let mirror = required_env("PLANGATE_TEST_AWS_PROVIDER");
-    let cli_config = format!("provider_installation {{\n  filesystem_mirror {{ path = {mirror:?} }}\n}}\n");
     let shared = ["modules/app/main.tf", NETWORK_MODULE, "live/stage/root.hcl"].map(fixture);
     let mut builder = World::builder()
         .engine(Engine::Terraform)
         .with(shared.into_iter().fold(no_root(APP), Files::and))
         .repos(include_str!("repos.yaml"))
-        .server_files(file("oidc.pem", rsa_key()).and(file("mirror.tfrc", cli_config)))
+        .with_provider_mirror(&format!("filesystem_mirror {{ path = {mirror:?} }}"))
+        .server_files(file("oidc.pem", rsa_key()))
         .flag("--atlantis-url=https://plangate.test")
         .env("PLANGATE_OIDC_KEY_FILES", "oidc.pem")
-        .env("TF_CLI_CONFIG_FILE", "$WORLD/mirror.tfrc")
         .env("TG_TELEMETRY_TRACE_EXPORTER", "none")
         .env("TG_TELEMETRY_METRIC_EXPORTER", "none")
         .env("AWS_EC2_METADATA_DISABLED", "true")

@@ -131,13 +131,38 @@ impl Builder {
         self.server_files(file("repos.yaml", text)).flag("--repo-config=repos.yaml")
     }
 
+    /// Gives the server a `repos.yaml` that asks for no approval outside protected environments.
+    pub fn without_approvals(self) -> Self {
+        self.repos("repos: [{id: /.*/, apply_requirements: []}]")
+    }
+
+    /// Gives the server a `repos.yaml` that lets an `atlantis.yaml` define and choose workflows.
+    pub fn with_custom_workflows(self) -> Self {
+        self.repos("repos: [{id: /.*/, allowed_overrides: [workflow], allow_custom_workflows: true}]")
+    }
+
+    /// Gives the server a `repos.yaml` with these `checks`, a YAML mapping on one line.
+    pub fn with_checks(self, checks: &str) -> Self {
+        self.repos(&format!("repos: [{{id: /.*/, checks: {checks}}}]"))
+    }
+
+    /// Gives the server a `repos.yaml` whose default workflow has these `steps`, separated by commas, in `stage`.
+    pub fn with_steps(self, stage: &str, steps: &str) -> Self {
+        self.repos(&format!("workflows: {{default: {{{stage}: {{steps: [{steps}]}}}}}}"))
+    }
+
     /// Lets the engine install providers from the tests' local mirror, and from nowhere else.
     pub fn with_providers(self) -> Self {
-        let mirror = format!(
-            "provider_installation {{\n  filesystem_mirror {{ path = \"{}\" }}\n}}\n",
+        self.with_provider_mirror(&format!(
+            "filesystem_mirror {{ path = {:?} }}",
             required_env("PLANGATE_TEST_PROVIDERS")
-        );
-        self.server_files(file("mirror.tfrc", mirror)).env("TF_CLI_CONFIG_FILE", "$WORLD/mirror.tfrc")
+        ))
+    }
+
+    /// `mirror` is a block of `provider_installation`. There is no `direct` block, so no provider comes from elsewhere.
+    pub fn with_provider_mirror(self, mirror: &str) -> Self {
+        let config = file("mirror.tfrc", format!("provider_installation {{\n  {mirror}\n}}\n"));
+        self.server_files(config).env("TF_CLI_CONFIG_FILE", "$WORLD/mirror.tfrc")
     }
 
     /// Puts a script on the bot's `PATH`.

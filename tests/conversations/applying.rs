@@ -2,7 +2,7 @@
 
 use insta::assert_snapshot;
 
-use crate::support::{APP, DATA, World, eventually, file, root};
+use crate::support::{APP, DATA, World, file, root};
 
 #[test]
 fn the_saved_plan_is_applied_although_a_new_one_would_differ() {
@@ -69,9 +69,7 @@ fn applies_run_in_order_and_an_approval_must_last_until_its_apply_starts() {
     second.planned();
     let approval = second.approved_by("reviewer");
 
-    let hold = world.hold_applies();
-    first.comment("author", "/apply");
-    eventually("the first apply runs", || !world.journal().is_empty());
+    let hold = world.begin_apply(&first);
     second.comment("author", "/apply");
     second.wait_for_progress("behind #1, and starts automatically.");
     second.assert_status("apply", "pending: Number 1 in line behind #1, in dev");

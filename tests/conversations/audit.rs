@@ -219,7 +219,6 @@ fn a_dropped_apply_names_who_dropped_it_and_why() {
         json!(["maintainer", "pull_request", "cancelled", "author"])
     );
     assert_eq!(drop_by(&|| waiting.close()), json!([null, "pull_request", "closed", "author"]));
-    world.bot().terminate();
-    world.wait_for_bot_to_exit();
+    world.stop_bot();
     waiting.read_all();
 }

@@ -75,7 +75,7 @@ fn a_state_that_the_backend_refused_is_kept_encrypted_for_an_operator() {
 
         - **The new state could not be saved to the backend**, so plangate has kept a copy, and applies in this group are paused. Have an operator run `plangate export-state [id] > errored.tfstate` and upload that file with `state push`. Then comment `/resume` and `/plan`.
         ");
-        let id = reply.in_full().split_once("export-state ").unwrap().1.split(' ').next().unwrap();
+        let id = reply.rescued_state_id();
         let state: Value = serde_json::from_str(&world.run_cli(&["export-state", id])).unwrap();
         assert_eq!(state["resources"][0]["name"], "service");
 

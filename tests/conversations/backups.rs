@@ -2,14 +2,13 @@
 
 use std::process::Command;
 
-use crate::support::{APP, Backend, DATA, World, eventually, new_database, root, run};
+use crate::support::{APP, Backend, DATA, World, new_database, root, run};
 
 #[test]
 fn a_copy_of_the_data_directory_has_the_plans_and_their_approvals() {
     let world = World::start();
     let pr = world.open_approved(root(APP, "v2"));
-    world.bot().terminate();
-    world.wait_for_bot_to_exit();
+    world.stop_bot();
     let tar = |script: &str| {
         run(Command::new("sh").args(["-c", script]).current_dir(world.path("data")).env("TO", world.path("backup.tar")))
     };
@@ -33,7 +32,7 @@ fn a_restored_database_applies_what_was_open_and_repeats_nothing_that_came_after
         &world.setting("PLANGATE_DATABASE_URL"),
     ]));
     done.says("author", "/apply").assert_contains("Applied");
-    eventually("the run has ended", || world.files_in("data/work").is_empty());
+    world.wait_for_cleanup();
 
     world.lose_the_disk();
     let restored = new_database(&world.path(""));
@@ -54,7 +53,7 @@ fn a_database_that_is_older_than_the_bucket_does_not_reuse_the_id_of_a_rescued_s
         let pr = world.open_approved(backend.root(DATA, release));
         backend.stored().refuses_writes = true;
         let reply = pr.says("author", "/apply");
-        reply.in_full().split_once("export-state ").unwrap().1.split(' ').next().unwrap().to_owned()
+        reply.rescued_state_id().to_owned()
     };
     let first = rescue("before");
 

@@ -2,7 +2,7 @@
 //!
 //! No AWS provider is installed here. So the file with the rules for AWS is removed before the engine plans.
 
-use crate::support::{APP, Engine, Files, Reply, World, eventually, file, on_both_engines, root};
+use crate::support::{APP, Engine, Files, Reply, World, file, on_both_engines, root};
 
 fn in_app(name: &str, text: &str) -> Files {
     file(format!("{APP}/{name}"), text)
@@ -220,6 +220,6 @@ workflows:
         reply.assert_contains("blocked by `test`*").assert_contains("The test has v3.");
         reply.assert_contains("password = ").assert_contains("kind = \"small\"").assert_lacks(SECRET);
         assert!(!world.bot().log().contains(SECRET));
-        eventually("no file of a run is left", || world.files_in("data/work").is_empty());
+        world.wait_for_cleanup();
     });
 }

@@ -31,12 +31,8 @@ fn step(script: &str) -> Files {
 fn planned(world: &World, files: Files) -> PullRequest<'_> {
     let pr = world.open(files);
     pr.planned().assert_lacks("Plan failed");
-    wait_for_cleanup(world);
-    pr
-}
-
-fn wait_for_cleanup(world: &World) {
     eventually("the run's folder is gone", || world.path("data/work").read_dir().unwrap().next().is_none());
+    pr
 }
 
 fn claimed_runs(world: &World) -> u64 {
@@ -257,7 +253,7 @@ fn runs_of_one_root_never_overlap_and_a_waiting_run_can_be_stopped() {
     let world = World::start();
     let hold = world.hold_plans();
     let first = world.open(root(APP, "first"));
-    eventually("a plan runs", || world.has_held_a_plan());
+    world.wait_for_a_held_plan();
     let (second, third) = (world.open(root(APP, "second")), world.open(root(APP, "third")));
     eventually("all three are claimed", || claimed_runs(&world) == 3);
     third.says_meanwhile("author", "/cancel", "Cancelled the runs");
@@ -277,7 +273,7 @@ fn waiting_for_the_checkout_does_not_count_towards_the_plan_timeout() {
     let world = World::builder().flag("--plan-timeout=8s").before_the_engine(stuck_if_told).start();
     let stuck = [(); 2].map(|()| {
         let pr = world.open(root(APP, "v2").and(file(format!("{APP}/stuck"), "")));
-        eventually("a plan runs", || world.has_held_a_plan());
+        world.wait_for_a_held_plan();
         pr
     });
     let waiting = world.open(root(APP, "v3"));

@@ -1,21 +1,12 @@
 //! The command line: `plangate affected`, and the settings that a server starts or refuses to start with.
 
-use std::{path::Path, process::Command};
-
 use insta::assert_snapshot;
 use tempfile::TempDir;
 
 use crate::support::{
     APP, DATA, Forge, WEBHOOK_SECRET, WorkingCopy, World, eventually, file, isolated, outcome, plangate, root,
+    server_without_data_dir,
 };
-
-const SETTINGS: [(&str, &str); 5] = [
-    ("PLANGATE_GH_HOSTNAME", "http://127.0.0.1:1"),
-    ("PLANGATE_GH_USER", "bot"),
-    ("PLANGATE_GH_TOKEN", "a-token"),
-    ("PLANGATE_GH_WEBHOOK_SECRET", "a-secret"),
-    ("PLANGATE_REPO_ALLOWLIST", "127.0.0.1/acme/*"),
-];
 
 #[test]
 fn affected_lists_the_roots_that_the_head_changes() {
@@ -67,7 +58,7 @@ fn affected_lists_the_roots_that_the_head_changes() {
 #[test]
 fn the_server_does_not_start_without_its_required_settings() {
     let home = TempDir::new().unwrap();
-    let without = |setting| outcome(server(home.path()).env_remove(setting));
+    let without = |setting| outcome(server_without_data_dir(home.path()).env_remove(setting));
     assert_snapshot!(
         without("PLANGATE_GH_WEBHOOK_SECRET"),
         @"exit 1: plangate: set PLANGATE_GH_WEBHOOK_SECRET or --gh-webhook-secret: without it, anyone could send commands"
@@ -76,7 +67,10 @@ fn the_server_does_not_start_without_its_required_settings() {
         without("PLANGATE_REPO_ALLOWLIST"),
         @"exit 1: plangate: name the repositories to serve, as in --repo-allowlist='github.com/acme/*'"
     );
-    assert_eq!(outcome(server(home.path()).arg("--gh-webhook-secret= ")), without("PLANGATE_GH_WEBHOOK_SECRET"));
+    assert_eq!(
+        outcome(server_without_data_dir(home.path()).arg("--gh-webhook-secret= ")),
+        without("PLANGATE_GH_WEBHOOK_SECRET")
+    );
 }
 
 #[test]
@@ -84,7 +78,7 @@ fn the_server_does_not_start_with_rules_that_it_cannot_follow() {
     let home = TempDir::new().unwrap();
     let with_rules = |rules: &str| {
         std::fs::write(home.path().join("repos.yaml"), rules).unwrap();
-        outcome(server(home.path()).arg("--repo-config=repos.yaml"))
+        outcome(server_without_data_dir(home.path()).arg("--repo-config=repos.yaml"))
     };
     assert_snapshot!(
         with_rules("repos:\n- id: /.*/\n  apply_requirments: []"),
@@ -103,7 +97,7 @@ fn the_server_does_not_start_with_rules_that_it_cannot_follow() {
         @"exit 1: plangate: repos.yaml:1: unclosed bracket '['"
     );
     assert_snapshot!(
-        outcome(server(home.path()).arg("--repo-config=missing.yaml")),
+        outcome(server_without_data_dir(home.path()).arg("--repo-config=missing.yaml")),
         @"exit 1: plangate: cannot read missing.yaml: No such file or directory (os error 2)"
     );
 }
@@ -111,8 +105,10 @@ fn the_server_does_not_start_with_rules_that_it_cannot_follow() {
 #[test]
 fn the_server_does_not_start_with_a_flag_that_it_would_be_unsafe_to_ignore() {
     let home = TempDir::new().unwrap();
-    assert_snapshot!(outcome(server(home.path()).env("ATLANTIS_BITBUCKET_USER", "bot")), @"exit 1: plangate: --bitbucket-user cannot be used: only GitHub, GitLab and Gitea are supported, and that forge's pull requests would go unanswered");
-    assert!(outcome(server(home.path()).arg("--locking-db-type=redis")).contains("give --database-url"));
+    assert_snapshot!(outcome(server_without_data_dir(home.path()).env("ATLANTIS_BITBUCKET_USER", "bot")), @"exit 1: plangate: --bitbucket-user cannot be used: only GitHub, GitLab and Gitea are supported, and that forge's pull requests would go unanswered");
+    assert!(
+        outcome(server_without_data_dir(home.path()).arg("--locking-db-type=redis")).contains("give --database-url")
+    );
 }
 
 #[test]
@@ -142,13 +138,6 @@ fn a_binary_named_atlantis_sets_the_atlantis_status_names() {
     let contexts = || world.forge.statuses(&pr.head()).into_iter().map(|status| status.context).collect::<Vec<_>>();
     eventually("both statuses are set", || contexts().len() >= 2);
     assert_eq!(contexts(), ["atlantis/apply", "atlantis/approval", "atlantis/plan"]);
-}
-
-/// A server that has every setting except a data directory, so that it still exits if it wrongly accepts its settings.
-fn server(home: &Path) -> Command {
-    let mut command = plangate(home);
-    command.args(["server", "--bind=127.0.0.1", "--port=0", "--data-dir=/dev/null/data"]).envs(SETTINGS);
-    command
 }
 
 #[test]

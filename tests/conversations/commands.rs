@@ -110,8 +110,8 @@ fn a_workspace_is_a_root_of_its_own() {
     assert_snapshot!(pr.says("author", "/apply -w blue").results(), @"live/dev/app (blue): Applied: 1 added");
 
     assert_eq!(world.journal(), ["live/dev/app blue"]);
-    assert!(world.read("state/live/dev/app/blue/terraform.tfstate").contains("terraform_data"));
-    assert!(!world.read("state/live/dev/app/terraform.tfstate").contains("terraform_data"));
+    assert!(world.state("live/dev/app/blue").contains("terraform_data"));
+    assert!(!world.state(APP).contains("terraform_data"));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use insta::assert_snapshot;
 
-use crate::support::{APP, DATA, World, eventually, root};
+use crate::support::{APP, DATA, World, root};
 
 #[test]
 fn an_interrupted_apply_is_not_repeated_and_pauses_its_group() {
@@ -56,7 +56,7 @@ fn sigterm_lets_the_apply_finish_and_leaves_the_queue_to_the_next_start() {
     second.wait_for_progress("behind #1");
 
     world.bot().terminate();
-    eventually("the bot is stopping", || !world.bot().logged("stopping").is_empty());
+    world.wait_for_log("stopping");
     drop(running);
     assert!(world.wait_for_bot_to_exit().success());
     first.reply().assert_contains("Applied: 1 added");

@@ -2,12 +2,12 @@
 
 use insta::assert_snapshot;
 
-use crate::support::World;
+use crate::support::{Forge, World};
 
 #[test]
 fn a_working_installation_passes_and_each_problem_gets_its_fix() {
     let world = World::builder().for_replicas().start_on_gitea();
-    let repo = format!("127.0.0.1/{}/infra", world.forge.organization());
+    let repo = world.forge.repository();
     let named = format!("--repo={repo}");
     let (is_content, report) = world.doctor(&[&named]);
     assert!(is_content, "{report}");
@@ -52,7 +52,7 @@ fn a_working_installation_passes_and_each_problem_gets_its_fix() {
 #[test]
 fn a_webhook_that_lacks_events_is_named() {
     let world = World::builder().flag("--atlantis-url=https://plangate.test").start_on_gitea();
-    let named = format!("--repo=127.0.0.1/{}/infra", world.forge.organization());
+    let named = format!("--repo={}", world.forge.repository());
     world.forge.make_the_bot_an_admin();
     world.forge.add_idle_webhook("https://plangate.test/events");
     let (_, report) = world.doctor(&[&named]);

@@ -17,8 +17,7 @@ fn with_drift(environment: &str) -> Builder {
 }
 
 fn scan(world: &World<Gitea>, environment: &str) -> Value {
-    let repo = format!("127.0.0.1/{}/infra", world.forge.organization());
-    serde_json::from_str(&world.run_cli(&["drift", "--repo", &repo, "-e", environment, "--wait"])).unwrap()
+    serde_json::from_str(&world.scan_for_drift(environment)).unwrap()
 }
 
 fn states(world: &World<Gitea>) -> Vec<String> {
@@ -126,7 +125,7 @@ fn a_held_state_is_skipped_until_its_pull_request_is_closed_unmerged() {
 #[test]
 fn on_github_a_scan_opens_the_issue_and_a_later_scan_closes_it() {
     let world = with_drift("{name: dev, drift: {}}").start();
-    let scan = || world.run_cli(&["drift", "--repo", "127.0.0.1/acme/infra", "-e", "dev", "--wait"]);
+    let scan = || world.scan_for_drift("dev");
     let states = || world.forge.issues().iter().map(|issue| issue["state"].clone()).collect::<Vec<_>>();
     scan();
     eventually("the issue is opened", || states() == ["open"]);

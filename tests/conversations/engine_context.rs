@@ -47,7 +47,7 @@ fn an_encrypted_root_is_planned_applied_and_edited_with_the_passphrase_that_only
     let pr = world.open(root(APP, "v2").and(in_the_root("encryption.tf", ENCRYPTED)).and(key));
     pr.planned().assert_contains("1 to add");
     pr.says("author", "/apply").assert_contains("Applied").assert_lacks("withheld");
-    assert!(world.read(&format!("state/{APP}/terraform.tfstate")).contains("encrypted_data"));
+    assert!(world.state(APP).contains("encrypted_data"));
 
     pr.says("author", "/state rm terraform_data.service").assert_contains("will be removed");
     pr.says("author", "/apply").assert_contains("Applied: 1 forgotten");
@@ -88,8 +88,8 @@ fn the_apply_has_the_data_directory_and_the_workspace_that_only_the_plan_stage_s
     for apply in ["apply", "run: tofu apply $PLANFILE"] {
         let world = with_workflow(&format!("plan: {{steps: {steps}}}, apply: {{steps: [{apply}]}}")).start();
         assert_applies(&world, root(APP, "v2").replacing("${var.release}", "${terraform.workspace}"), "blue");
-        assert!(world.read(&format!("state/{APP}/blue/terraform.tfstate")).contains("terraform_data"));
-        assert_eq!(world.read(&format!("state/{APP}/terraform.tfstate")), "");
+        assert!(world.state(&format!("{APP}/blue")).contains("terraform_data"));
+        assert_eq!(world.state(APP), "");
     }
 }
 

@@ -3,7 +3,7 @@
 use insta::assert_snapshot;
 use jiff::{Timestamp, ToSpan, tz::TimeZone};
 
-use crate::support::{APP, PROD, World, failure_in, plangate, root, root_on_state_of};
+use crate::support::{APP, PROD, World, failure_in, outcome, root, root_on_state_of, server_without_data_dir};
 
 const GUARDED: &str =
     "{name: prod, dirs: [live/prod/**], protected: true, approvals: 2, approvers: ['@acme/sre', maintainer]}";
@@ -192,18 +192,7 @@ fn a_wrong_entry_stops_the_start_with_file_line_and_cause() {
     let complaint = |lines: &str| {
         let repos = format!("repos:\n- id: /.*/\n  environments:\n  - name: prod\n    dirs: [live/**]\n    {lines}\n");
         std::fs::write(home.path().join("repos.yaml"), repos).unwrap();
-        let mut server = plangate(home.path());
-        // The data directory cannot be created, so the server exits even if it wrongly accepts the entry.
-        server.args(["server", "--repo-config=repos.yaml", "--repo-allowlist=*", "--data-dir=repos.yaml/data"]);
-        server.args([
-            "--gh-hostname=http://127.0.0.1:1",
-            "--gh-user=bot",
-            "--gh-token=none",
-            "--gh-webhook-secret=none",
-        ]);
-        let output = server.args(["--bind=127.0.0.1", "--port=0"]).output().unwrap();
-        assert!(!output.status.success());
-        String::from_utf8(output.stderr).unwrap()
+        outcome(server_without_data_dir(home.path()).arg("--repo-config=repos.yaml"))
     };
     let complaints = [
         "protect: true",
@@ -213,11 +202,11 @@ fn a_wrong_entry_stops_the_start_with_file_line_and_cause() {
         "resource_group: shared\n  - {name: dev, dirs: [dev], resource_group: shared, process_mode: newest_first}",
     ];
     assert_snapshot!(complaints.map(complaint).concat(), @"
-    plangate: repos.yaml:6: unknown field `protect`: did you mean `protected`?
-    plangate: repos.yaml:6: unknown variant `random`, expected one of `oldest_first`, `unordered`, `newest_first`, `newest_ready_first`
-    plangate: repos.yaml:6: Europe/Atlantis is not a time zone: write one such as Europe/Berlin
-    plangate: repos.yaml:6: approvals is 2, and approvers names only 1: name more, or ask for fewer
-    plangate: repos.yaml:7: the group shared has another process_mode on line 6: give both the same
+    exit 1: plangate: repos.yaml:6: unknown field `protect`: did you mean `protected`?
+    exit 1: plangate: repos.yaml:6: unknown variant `random`, expected one of `oldest_first`, `unordered`, `newest_first`, `newest_ready_first`
+    exit 1: plangate: repos.yaml:6: Europe/Atlantis is not a time zone: write one such as Europe/Berlin
+    exit 1: plangate: repos.yaml:6: approvals is 2, and approvers names only 1: name more, or ask for fewer
+    exit 1: plangate: repos.yaml:7: the group shared has another process_mode on line 6: give both the same
     ");
 }
 

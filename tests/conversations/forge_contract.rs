@@ -100,7 +100,7 @@ fn what_is_applied_is_merged<F: Forge>(start: fn(Builder) -> World<F>) {
 
 fn drift_has_one_issue_that_closes_once_the_drift_is_gone<F: Forge>(start: fn(Builder) -> World<F>) {
     let world = start(World::builder().environments(&["{name: dev, drift: {}}"]));
-    let scan = || world.run_cli(&["drift", "--repo", &world.forge.repository(), "-e", "dev", "--wait"]);
+    let scan = || world.scan_for_drift("dev");
     _ = (scan(), scan());
     assert_eq!(world.forge.open_issues(), [true]);
     world.apply_by_hand(APP, root(APP, "v1"));

@@ -94,7 +94,7 @@ fn a_head_that_a_reader_can_push_is_a_fork() {
 fn a_bot_that_is_an_admin_knows_who_writes() {
     let world = World::builder().start_on_gitea();
     let pr = world.open(file("README.md", "Our infrastructure"));
-    world.forge.add_collaborator("bot", "admin");
+    world.forge.make_the_bot_an_admin();
     // Gitea shows a team's members only to other members, even if the caller is the repository's admin.
     world.forge.add_team("coders", writes_code(), &["coder", "bot"]);
     world.forge.add_team("triagers", writes_only_pull_requests(), &["triager"]);

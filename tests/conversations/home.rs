@@ -22,7 +22,7 @@ fn the_cluster_that_one_plan_chooses_reaches_no_other_run() {
 
     assert_eq!(world.read("seen"), "server\n".repeat(3));
     assert_eq!((world.read("home/.kube/config").as_str(), world.files_in("home").len()), ("server\n", 1));
-    eventually("the homes are gone", || world.files_in("data/work").is_empty());
+    world.wait_for_cleanup();
 }
 
 #[test]

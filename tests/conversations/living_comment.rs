@@ -2,7 +2,7 @@
 
 use insta::assert_snapshot;
 
-use crate::support::{APP, PROD, STAGE, Verdict, World, eventually, file, root};
+use crate::support::{APP, PROD, STAGE, Verdict, World, file, root};
 
 const UNAPPROVED: &str = "pending: A plan is still to be made or approved: see the comment";
 
@@ -13,7 +13,7 @@ fn a_review_that_another_event_follows_at_once_counts_also_during_a_plan() {
     pr.assert_success("approval");
     let hold = world.hold_plans();
     pr.comment("author", "/plan");
-    eventually("a plan runs", || world.has_held_a_plan());
+    world.wait_for_a_held_plan();
     pr.changes_requested_by("maintainer");
     pr.retitle();
     pr.says_meanwhile("author", "/help", "### Commands");

@@ -10,7 +10,7 @@ fn polls(world: &World) -> usize {
 
 /// Runs `action` while the server is down, once its first poll has set the mark.
 fn while_down<T>(world: &World, action: impl FnOnce() -> T) -> T {
-    eventually("the first poll", || !world.bot().logged("polled the repository").is_empty());
+    world.wait_for_log("polled the repository");
     world.crash_bot();
     let result = world.forge.without_webhooks(action);
     world.restart_bot();
@@ -72,8 +72,7 @@ fn the_first_poll_leaves_older_pull_requests_alone_and_an_idle_one_is_one_call()
     pr.planned();
     pr.assert_success("plan");
     eventually("the first poll", || world.bot().logged("polled the repository").len() == 1);
-    world.bot().terminate();
-    world.wait_for_bot_to_exit();
+    world.stop_bot();
     let (calls, earlier) = (world.forge.api_calls().len(), polls(&world));
     world.restart_bot();
     eventually("the second poll", || world.bot().logged("polled the repository").len() == 2);
@@ -105,7 +104,7 @@ fn a_queued_apply_outlasts_a_token_that_has_lost_its_access() {
     second.wait_for_progress("#1");
     world.forge.inject(Fault::NoAccess);
     drop(applying);
-    eventually("the second apply meets the fault", || !world.bot().logged("will be tried again").is_empty());
+    world.wait_for_log("will be tried again");
     world.forge.recover();
     first.reply().assert_contains("Applied: 1 added");
     second.reply().assert_contains("Applied: 1 added");
@@ -116,7 +115,7 @@ fn on_gitea_a_poll_finds_a_push() {
     let world = World::builder().flag("--log-level=debug").start_on_gitea();
     let pr = world.open(root(APP, "v2"));
     pr.planned();
-    eventually("the first poll", || !world.bot().logged("polled the repository").is_empty());
+    world.wait_for_log("polled the repository");
     world.crash_bot();
     pr.push("author", root(APP, "v3"));
     eventually("Gitea has processed the push", || world.forge.head_of(pr.number) == pr.head());

@@ -2,7 +2,7 @@
 
 use insta::assert_snapshot;
 
-use crate::support::{APP, DATA, World, eventually, file, on_both_engines, root};
+use crate::support::{APP, DATA, World, file, on_both_engines, root};
 
 #[test]
 fn a_module_affects_the_roots_that_reach_it() {
@@ -205,7 +205,7 @@ fn a_push_stops_the_plan_that_is_running() {
     let world = World::start();
     let hold = world.hold_plans();
     let pr = world.open(root(APP, "v2"));
-    eventually("the plan runs", || world.has_held_a_plan());
+    world.wait_for_a_held_plan();
 
     pr.push("author", root(APP, "v3"));
     assert_snapshot!(pr.planned(), @"

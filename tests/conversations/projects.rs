@@ -33,8 +33,8 @@ fn each_workspace_has_its_own_variables_and_state() {
     pr.says("author", "/apply -w green");
     pr.says("author", "/apply");
     assert_eq!(world.journal(), ["live/dev/app v2", "live/dev/app for-blue"]);
-    assert!(world.read("state/live/dev/app/blue/terraform.tfstate").contains("for-blue"));
-    assert!(world.read("state/live/dev/app/green/terraform.tfstate").contains("v2"));
+    assert!(world.state("live/dev/app/blue").contains("for-blue"));
+    assert!(world.state("live/dev/app/green").contains("v2"));
 }
 
 #[test]

@@ -134,7 +134,7 @@ fn cancel_stops_a_running_plan() {
     let world = World::start();
     let _hold = world.hold_plans();
     let pr = world.open(root(APP, "v2"));
-    eventually("the plan runs", || world.has_held_a_plan());
+    world.wait_for_a_held_plan();
 
     pr.says_meanwhile("author", "/cancel", "Cancelled the runs");
     assert_snapshot!(pr.planned().results(), @"live/dev/app: Stopped");

@@ -21,7 +21,7 @@ fn a_plan_that_a_crash_cut_short_is_made_again() {
     let world = World::start();
     let hold = world.hold_plans();
     let pr = world.open(root(APP, "v2"));
-    eventually("the plan runs", || world.has_held_a_plan());
+    world.wait_for_a_held_plan();
 
     world.restart_bot();
     drop(hold);
@@ -50,9 +50,7 @@ fn a_plan_and_its_approval_outlast_a_restart_with_other_variables() {
 fn an_apply_outlives_the_bot_and_its_true_result_is_reported() {
     let world = World::start();
     let pr = world.open_approved(root(APP, "v2"));
-    let hold = world.hold_applies();
-    pr.comment("author", "/apply");
-    eventually("the apply runs", || !world.journal().is_empty());
+    let hold = world.begin_apply(&pr);
 
     world.restart_bot();
     drop(hold);
@@ -125,7 +123,7 @@ fn an_event_that_can_never_be_handled_is_set_aside_and_blocks_no_other() {
     assert_eq!(world.forge.deliver(&opened).status, 200);
     assert_snapshot!(pr.planned().results(), @"live/dev/app: 1 to add");
 
-    eventually("the event is set aside", || !world.bot().logged("set aside").is_empty());
+    world.wait_for_log("set aside");
     assert_snapshot!(
         world.bot().logged("set aside")[0]["cause"],
         @r#""the forge answered 404 Not Found to GET /repos/acme/infra/pulls/404: Not Found""#

@@ -11,7 +11,7 @@ fn world_with_app_applied() -> World {
 }
 
 fn has_resources(world: &World, dir: &str) -> bool {
-    world.read(&format!("state/{dir}/terraform.tfstate")).contains("terraform_data")
+    world.state(dir).contains("terraform_data")
 }
 
 #[test]

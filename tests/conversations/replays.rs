@@ -2,13 +2,11 @@
 
 use http::Request;
 
-use crate::support::{APP, Forge, Gitea, Web, Webhook, World, eventually, root, run, send, unique_name};
+use crate::support::{APP, Forge, Gitea, Web, Webhook, World, eventually, root, send, unique_name};
 
 /// Does what the server does by itself after 30 days.
 fn forget_handled_events<F: Forge>(world: &World<F>) {
-    let delete = "DELETE FROM inbox WHERE state <> 'pending'";
-    let database = world.setting("PLANGATE_DATABASE_URL");
-    assert_ne!(run(world.with_the_bots_settings("psql").args(["--command", delete, &database])), "DELETE 0");
+    assert_ne!(world.psql("DELETE FROM inbox WHERE state <> 'pending'"), "DELETE 0");
 }
 
 /// Gets a copy of each webhook that Gitea sends from now on.
@@ -93,8 +91,7 @@ fn on_gitea_a_replay_changes_nothing() {
 fn a_command_on_a_drift_issue_is_not_run_again() {
     let world = World::builder().on_postgres().environments(&["{name: dev, drift: {}}"]).start_on_gitea();
     let captured = capture(&world);
-    let repo = format!("127.0.0.1/{}/infra", world.forge.organization());
-    world.run_cli(&["drift", "--repo", &repo, "-e", "dev", "--wait"]);
+    world.scan_for_drift("dev");
     let issue = world.issue(1);
     assert_eq!(issue.says("author", "/plan").roots(), [APP]);
     forget_handled_events(&world);

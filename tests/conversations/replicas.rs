@@ -27,7 +27,7 @@ fn a_server_with_an_empty_disk_and_a_new_key_applies_the_reviewed_plan_and_has_i
     pr.says("author", "/apply").assert_contains("Applied").assert_lacks("stale");
     assert!(!world.read("seen").contains(&required_env("PLANGATE_TEST_S3_SECRET_KEY")));
 
-    eventually("the log is stored", || world.files_in("data/work").is_empty());
+    world.wait_for_cleanup();
     let started: Value = serde_json::from_str(world.run_cli(&["audit"]).lines().nth(1).unwrap()).unwrap();
     assert!(world.run_cli(&["log", &started["run"].to_string()]).contains("Apply complete!"));
 }

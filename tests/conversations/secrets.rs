@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 
-use crate::support::{APP, DATA, WEBHOOK_SECRET, World, eventually, file, on_both_engines, root};
+use crate::support::{APP, ARTIFACT_KEY, DATA, WEBHOOK_SECRET, World, file, on_both_engines, root};
 
 const NO_FILES: [PathBuf; 0] = [];
 const PASSWORD: &str = "correct-horse-battery";
@@ -23,7 +23,7 @@ fn a_sensitive_value_is_in_no_comment_and_in_none_of_the_bots_files() {
 
         pr.approved_by("reviewer");
         pr.says("author", "/apply").assert_contains("Applied: 2 added").assert_lacks(PASSWORD);
-        assert!(world.read("state/live/dev/app/terraform.tfstate").contains(PASSWORD));
+        assert!(world.state(APP).contains(PASSWORD));
 
         // This plan also shows the resource's `output`, which is a copy of the value.
         pr.says("author", "/plan -- -destroy").assert_contains("2 to destroy").assert_lacks(PASSWORD);
@@ -63,7 +63,7 @@ fn the_engine_gets_the_servers_environment_without_the_bots_settings() {
 fn a_plan_is_stored_only_in_encrypted_form() {
     let world = World::start();
     let pr = world.open_approved(root(APP, "v2"));
-    eventually("the plan has left nothing behind", || world.files_in("data/work").is_empty());
+    world.wait_for_cleanup();
 
     // A search for the plan's words would prove little, as a plan file is compressed anyway.
     let [artifact] = &world.files_in("data/artifacts/plans")[..] else { panic!("one plan makes one artifact") };
@@ -73,7 +73,7 @@ fn a_plan_is_stored_only_in_encrypted_form() {
     }
 
     pr.says("author", "/apply").assert_contains("Applied");
-    eventually("the apply has left nothing behind", || world.files_in("data/work").is_empty());
+    world.wait_for_cleanup();
 }
 
 #[test]
@@ -108,7 +108,7 @@ fn one_plans_artifact_is_refused_for_another_plan() {
 
 /// The files in the bot's data directory that contain `text`.
 fn files_with(world: &World, text: &str) -> Vec<PathBuf> {
-    eventually("the runs have ended", || world.files_in("data/work").is_empty());
+    world.wait_for_cleanup();
     let has_text = |path: &PathBuf| std::fs::read(path).is_ok_and(|bytes| contains(&bytes, text.as_bytes()));
     world.files_in("data").into_iter().filter(has_text).collect()
 }
@@ -139,11 +139,10 @@ fn a_failed_plan_shows_its_error_and_not_its_unredacted_partial_output() {
 
 #[test]
 fn a_secret_given_as_a_flag_leaves_the_command_line() {
-    let key = "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
     let spy = "tr '\\0' ' ' < /proc/$PPID/cmdline >> $WORLD/seen";
-    let world = World::builder().flag(format!("--artifact-key={key}")).before_the_engine(spy).start();
+    let world = World::builder().flag(format!("--artifact-key={ARTIFACT_KEY}")).before_the_engine(spy).start();
     world.open(root(APP, "v2")).planned();
     let seen = world.read("seen");
-    assert!(seen.contains(" server ") && !seen.contains(key), "{seen}");
+    assert!(seen.contains(" server ") && !seen.contains(ARTIFACT_KEY), "{seen}");
     assert!(!world.files_in("data").iter().any(|file| file.ends_with("artifact.key")), "the given key was not used");
 }

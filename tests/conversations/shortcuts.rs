@@ -84,7 +84,7 @@ fn init_runs_again_only_when_the_backend_or_the_modules_have_changed() {
     }
     pr.approved_by("reviewer");
     pr.says("author", "/apply").assert_contains("Applied: 2 added");
-    assert!(world.read("state/live/dev/app/terraform.tfstate").contains("v4"));
+    assert!(world.state(APP).contains("v4"));
 }
 
 #[test]

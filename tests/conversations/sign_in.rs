@@ -5,13 +5,12 @@ use http::Request;
 use jsonwebtoken::{EncodingKey, Header};
 use serde_json::{Value, json};
 
-use crate::support::{Browser, Web, World, location, required_env, send, unique_name};
+use crate::support::{Browser, PAGES_URL, Web, World, location, required_env, send, unique_name};
 
-const ADDRESS: &str = "https://plangate.test";
 const SECRET: &str = "the-secret-of-the-client";
 
 fn server_with(issuer: &str, [id, secret]: [&str; 2], flags: &[&str]) -> World {
-    let builder = World::builder().flag(format!("--atlantis-url={ADDRESS}")).flag(format!("--web-client-id={id}"));
+    let builder = World::builder().flag(format!("--atlantis-url={PAGES_URL}")).flag(format!("--web-client-id={id}"));
     let builder = builder.flag(format!("--web-oidc-issuer={issuer}")).env("PLANGATE_WEB_CLIENT_SECRET", secret);
     flags.iter().fold(builder, |builder, flag| builder.flag(*flag)).start()
 }
@@ -30,7 +29,7 @@ fn gitea_signs_someone_in_by_a_claim_that_only_its_user_info_has() {
         "/admin/users",
         json!({ "username": login, "email": email, "password": SECRET, "must_change_password": false }),
     );
-    let callback = format!("{ADDRESS}/auth/callback");
+    let callback = format!("{PAGES_URL}/auth/callback");
     let application = create(
         "/user/applications/oauth2",
         json!({ "name": login, "confidential_client": true, "redirect_uris": [callback] }),
@@ -48,7 +47,7 @@ fn gitea_signs_someone_in_by_a_claim_that_only_its_user_info_has() {
     consent.insert("granted".into(), "true".into());
     consent.extend(browser.0.get("_csrf").map(|token| ("_csrf".into(), token.clone())));
     let back = location(&browser.send("POST", &format!("{gitea}/login/oauth/grant"), &consent));
-    assert_eq!(location(&browser.get(&back.replace(ADDRESS, &world.bot().url()))), "/");
+    assert_eq!(location(&browser.get(&back.replace(PAGES_URL, &world.bot().url()))), "/");
     assert!(browser.get(&world.bot().url()).body.contains(&login));
 }
 

@@ -54,7 +54,7 @@ fn a_plan_whose_folder_is_deleted_is_made_again() {
     let world = World::start();
     let held = world.hold_plans();
     let pr = world.open(root(APP, "v2"));
-    eventually("the plan runs", || world.has_held_a_plan());
+    world.wait_for_a_held_plan();
     std::fs::remove_dir_all(world.path("data/work")).unwrap();
     drop(held);
     pr.planned().assert_lacks("failed");
@@ -112,8 +112,7 @@ fn the_end_of_an_apply_is_recorded_once_if_the_answer_to_its_commit_is_lost() {
         pr.says("author", "/apply").assert_contains("Applied: 1 added");
         assert!(relay.has_lost_the_answer());
         // The server stops only once the worker has had an answer.
-        world.bot().terminate();
-        world.wait_for_bot_to_exit();
+        world.stop_bot();
         assert_eq!(world.run_cli(&["audit"]).matches("apply_finished").count(), 1);
     }
 }
@@ -124,7 +123,7 @@ fn a_plan_that_ends_the_server_each_time_is_given_up() {
     let _held = world.hold_plans();
     let pr = world.open(root(APP, "v2"));
     for _ in 0..5 {
-        eventually("the plan runs", || world.has_held_a_plan());
+        world.wait_for_a_held_plan();
         world.crash_bot_with_children();
         std::fs::remove_file(world.path("held-a-plan")).unwrap();
         world.restart_bot();

@@ -6,10 +6,6 @@ fn with_disks(dir: &str) -> Files {
     root(dir, "v1").and(file(format!("{dir}/disks.tf"), "resource \"terraform_data\" \"disk\" {\n  count = 2\n}\n"))
 }
 
-fn state(world: &World) -> String {
-    world.read(&format!("state/{APP}/terraform.tfstate"))
-}
-
 #[test]
 fn state_edits_are_off_until_the_server_allows_them() {
     let world = World::start();
@@ -26,11 +22,11 @@ fn an_import_is_shown_approved_and_applied_once() {
         let shown = pr.says("author", "atlantis import 'terraform_data.disk[1]' 'disk; $(id)'");
         assert_eq!(shown.assert_contains("will be imported from disk; $(id)").results(), format!("{APP}: 1 to import"));
         pr.says("author", "/apply").assert_contains("it was given before this plan was shown");
-        assert!(!state(&world).contains("disk"));
+        assert!(!world.state(APP).contains("disk"));
 
         pr.approved_by("reviewer");
         assert_eq!(pr.says("author", "/apply").results(), format!("{APP}: Applied: 1 imported"));
-        assert!(state(&world).contains(r#""disk; $(id)""#));
+        assert!(world.state(APP).contains(r#""disk; $(id)""#));
         pr.says("author", "/apply").assert_contains("The plan has been used");
         pr.says("author", "/queue").assert_contains("it holds the state of `live/dev/app`");
         pr.assert_status("apply", "pending: Not applied yet");
@@ -56,7 +52,7 @@ fn a_removal_names_every_instance_and_its_author_cannot_approve_it() {
         pr.says("author", "/apply").assert_contains("they gave the plan its arguments");
         pr.approved_by("reviewer");
         assert_eq!(pr.says("author", "/apply").results(), format!("{APP}: Applied: 2 forgotten"));
-        assert!(state(&world).contains("service") && !state(&world).contains("disk"));
+        assert!(world.state(APP).contains("service") && !world.state(APP).contains("disk"));
     });
 }
 
@@ -70,7 +66,7 @@ fn a_move_is_shown_and_approved_before_the_state_changes() {
         let shown = pr.says("author", "/state mv terraform_data.disk terraform_data.volume");
         assert_eq!(shown.assert_contains("terraform_data.volume[1]").results(), format!("{APP}: 2 to move"));
         pr.says("author", "/apply").assert_contains("it was given before this plan was shown");
-        assert!(!state(&world).contains("volume"));
+        assert!(!world.state(APP).contains("volume"));
 
         pr.approved_by("reviewer");
         assert_eq!(pr.says("author", "/apply").results(), format!("{APP}: Applied: 2 moved"));

@@ -80,7 +80,7 @@ fn a_state_that_the_pull_request_has_applied_to_and_left_is_destroyed() {
     pr.assert_status("apply", "pending: Not applied yet");
     pr.says("author", &format!("/apply -d {DATA}")).assert_contains("1 destroyed");
     pr.assert_success("apply");
-    assert!(!world.read("state/mistyped/terraform.tfstate").contains("terraform_data"));
+    assert!(!world.state("mistyped").contains("terraform_data"));
     pr.merge(Merge::Squash);
     world.assert_inventory(&["live/dev/app unknown", "live/dev/data current"]);
 }

@@ -152,7 +152,7 @@ fn an_interrupt_reaches_the_engine_and_not_terragrunt() {
         .assert_contains("Interrupt received")
         .assert_lacks("Two interrupts")
         .assert_lacks("signal received");
-    eventually("the state is saved", || world.read(&format!("state/{NETWORK}/terraform.tfstate")).contains("tainted"));
+    eventually("the state is saved", || world.state(NETWORK).contains("tainted"));
 }
 
 #[test]

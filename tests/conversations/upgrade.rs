@@ -2,7 +2,7 @@
 
 use crate::support::{
     APP, DATA, Files, Merge, PAGES_URL, PROD, STAGE, Visitor, World, eventually, failure_in, file, pull_page, root,
-    run, submodule,
+    submodule,
 };
 
 /// `checked_out` is the only folder whose code the plan had, if it did not have all.
@@ -12,12 +12,7 @@ fn rewrite_as_format_1(world: &World, checked_out: Option<&str>) {
     let record = format!("jsonb_set({record}, '{{root,confinement}}', '{confinement}')");
     let record = format!(r#"jsonb_set({record}, '{{standing,planned,inputs}}', '"made by other rules"')"#);
     // The new version makes the running server read the records again.
-    psql(world, &format!("UPDATE entries SET record = {record}::text; UPDATE pulls SET version = 'rewritten'"));
-}
-
-fn psql(world: &World, statements: &str) {
-    let database = world.setting("PLANGATE_DATABASE_URL");
-    run(world.with_the_bots_settings("psql").args(["--set=ON_ERROR_STOP=1", "--command", statements, &database]));
+    world.psql(&format!("UPDATE entries SET record = {record}::text; UPDATE pulls SET version = 'rewritten'"));
 }
 
 fn reading(path: &str) -> Files {
@@ -66,8 +61,7 @@ fn the_inventory_is_filled_from_the_audit_trail_where_that_tells() {
     let open = world.open_approved(root(PROD, "v1"));
     open.says("author", "/apply");
     world.crash_bot();
-    psql(
-        &world,
+    world.psql(
         "DROP TABLE branch_marks, inventory, inventory_keys, interests; ALTER TABLE states DROP COLUMN writer;
          DELETE FROM _sqlx_migrations WHERE version = 3",
     );
@@ -87,7 +81,7 @@ fn the_page_of_an_approved_pull_request_has_its_approvals_read() {
     let pr = world.open_approved(root(APP, "v2"));
     pr.wait_for_top("approved by");
     let header = "cover::jsonb - 'last_reviews' - 'reviews_read_under' - 'living_comment'";
-    psql(&world, &format!("UPDATE pulls SET cover = ({header})::text, version = 'rewritten'"));
+    world.psql(&format!("UPDATE pulls SET cover = ({header})::text, version = 'rewritten'"));
     let visitor = Visitor::sign_in(&world, "reader");
     visitor.read(&pull_page(1)).assert_says(&["The approvals are being read"]);
     eventually("the page has the approval", || visitor.read(&pull_page(1)).0.contains("approved by reviewer"));

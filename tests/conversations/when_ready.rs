@@ -75,7 +75,7 @@ fn the_request_never_destroys_a_deleted_root() {
     world.apply_by_hand(APP, root(APP, "v1"));
     let pr = world.open_approved(no_root(APP));
     pr.says("author", ASK).assert_contains("destroyed only by a command that names it");
-    assert!(world.read(&format!("state/{APP}/terraform.tfstate")).contains("service"));
+    assert!(world.state(APP).contains("service"));
 }
 
 #[test]
@@ -86,7 +86,7 @@ fn an_approval_of_the_layers_does_not_cover_a_follow_up_that_replaces() {
         .and(reader_of(APP, DATA).replacing("input =", "triggers_replace ="));
     let world = World::builder().with(layers.clone()).environments(&["{name: dev, approval_covers: layers}"]).start();
     [DATA, APP].into_iter().for_each(|dir| world.apply_by_hand(dir, layers.clone()));
-    let has_new_address = || world.read(&format!("state/{APP}/terraform.tfstate")).contains(r#""new""#);
+    let has_new_address = || world.state(APP).contains(r#""new""#);
     let pr = world.open_approved(address_output(DATA, "new"));
     pr.says("author", ASK);
     pr.reply().assert_contains("it was given before this plan was shown");
@@ -132,7 +132,7 @@ fn a_request_during_the_first_plan_stands_where_no_approval_is_needed() {
     let world = World::builder().without_approvals().start();
     let hold = world.hold_plans();
     let pr = world.open(root(APP, "v2"));
-    eventually("the plan runs", || world.has_held_a_plan());
+    world.wait_for_a_held_plan();
     pr.comment("author", ASK);
     eventually("the request stands", || world.audited("when_ready_requested").len() == 1);
     drop(hold);

@@ -42,8 +42,7 @@ pub fn play(change: Files, look: impl Fn(&str, &str)) {
     look("approved", &page);
 
     pr.comment("author", "/apply --when-ready");
-    let has_new_address =
-        |name: &str| world.read(&format!("state/live/{name}/app/terraform.tfstate")).contains(r#""new""#);
+    let has_new_address = |name: &str| world.state(&format!("live/{name}/app")).contains(r#""new""#);
     eventually("stage has the change", || has_new_address("stage"));
     pr.wait_for_top("The apply then starts by itself.").assert_contains("✅ **`stage`**: 2 roots applied");
     assert!(has_new_address("dev") && !has_new_address("prod"));

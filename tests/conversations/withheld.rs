@@ -2,7 +2,7 @@
 
 use regex::Regex;
 
-use crate::support::{APP, ARTIFACT_KEY, Backend, DATA, Merge, Reply, World, eventually, file, on_both_engines, root};
+use crate::support::{APP, ARTIFACT_KEY, Backend, DATA, Merge, Reply, World, file, on_both_engines, root};
 
 const PASSWORD: &str = "correct-horse-battery";
 const OUTPUTS: &str = "output \"network\" { value = \"net-4711\" }\noutput \"password\" {\n  value = \"correct-horse-battery\"\n  sensitive = true\n}";
@@ -22,7 +22,7 @@ fn reading(backend: &str, config: &str) -> crate::support::Files {
 /// Runs the operator's command that `reply` suggests, and returns its output.
 fn read_as_an_operator(world: &World, reply: &Reply) -> String {
     let run = &Regex::new(r"plangate log --withheld (\d+)").unwrap().captures(reply.in_full()).unwrap()[1];
-    eventually("the log is stored", || world.files_in("data/work").is_empty());
+    world.wait_for_cleanup();
     world.run_cli(&["log", "--withheld", run])
 }
 

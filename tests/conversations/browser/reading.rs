@@ -77,8 +77,7 @@ fn the_log_of_an_apply_arrives_without_a_reload_and_outlasts_a_restart() {
     assert!(browser.is_page_marked(), "the page was loaded again");
     assert_whole_log(browser);
 
-    site.world.bot().terminate();
-    site.world.wait_for_bot_to_exit();
+    site.world.stop_bot();
     site.world.restart_bot();
     browser.visit(&run_page);
     wait_for_log("Apply complete");

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     demo::repository::set,
-    support::{APP, Files, Forge, Gitea, World, eventually, file, no_root, pull_page, required_env, root, run_page},
+    support::{APP, Files, Gitea, World, eventually, file, no_root, pull_page, required_env, root, run_page},
     whole_change,
 };
 
@@ -123,8 +123,7 @@ fn promote_to_stage(site: &Site) {
     eventually("prod is owed the change", || {
         site.world.inventory().contains(&"live/prod/network behind #1".to_owned())
     });
-    site.world.working_copy().git(&["switch", "main"]);
-    site.world.working_copy().git(&["pull", &site.world.forge.remote("maintainer"), "main"]);
+    site.world.pull_main();
     pr.read_all();
 }
 

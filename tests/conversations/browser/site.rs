@@ -1,12 +1,11 @@
 //! The bot with its web pages on a private copy of the demo's repository, and the pull requests that the tests look at.
 
 use fantoccini::Locator;
-use regex::Regex;
 
 use super::chromium::{Browser, free_port};
 use crate::{
     demo::repository::{self, set},
-    support::{Files, Gitea, PullRequest, World, eventually, file, required_env},
+    support::{Files, Gitea, PullRequest, World, eventually, file, required_env, run_page},
 };
 
 pub const UPGRADE_TITLE: &str = "Upgrade the orders database";
@@ -109,7 +108,7 @@ impl Site {
     pub fn apply_migration(&self) -> (Pull<'_>, String) {
         let pr = self.start_migration();
         self.finish_migration(&pr);
-        let run = Regex::new(r"/runs/\d+").unwrap().find(pr.comment_number(1).in_full()).unwrap().as_str().to_owned();
+        let run = run_page(&pr.comment_number(1));
         (pr, self.page(&run))
     }
 

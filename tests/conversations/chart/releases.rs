@@ -68,7 +68,7 @@ fn one_pod_applies_a_plan_that_it_made_before_an_upgrade() {
     let pod = site.start_pod("plangate-0", 0);
 
     pr.says("author", "/apply").assert_contains("Applied");
-    assert_succeeds(&pr, "apply");
+    pr.assert_success("apply");
     assert_eq!(site.release_in_state(APP), "v2");
     assert_eq!(site.journal(), ["live/dev/app v2", "user 100, role usual", "from-gitconfig from-netrc from-aws"]);
     pod.assert_doctor_passes();
@@ -106,7 +106,7 @@ fn prod_is_planned_and_applied_in_its_own_pools() {
     assert_eq!(site.journal(), [""; 0]);
     let applier = site.start_pod(&applier, 3);
     pr.reply().assert_contains("Applied");
-    assert_succeeds(&pr, "apply");
+    pr.assert_success("apply");
     assert_eq!(site.release_in_state(PROD), "v2");
     assert_eq!(site.journal(), ["live/prod/app v2", "user 100, role prod-writer", "from-gitconfig from-netrc"]);
     applier.assert_doctor_passes();
@@ -220,8 +220,7 @@ impl Site {
         std::fs::write(cloud.join("deploy"), include_str!("fixtures/deploy.sh")).unwrap();
 
         let gitea = Gitea::new_repository();
-        // Gitea tells only a repository's admins who may write to it.
-        gitea.add_collaborator("bot", "admin");
+        gitea.make_the_bot_an_admin();
         let gitea_settings = gitea.bot_settings().into_iter().collect();
         let copy = WorkingCopy::init(&cloud, &root(APP, "v1").and(root(PROD, "v1")));
         copy.git(&["push", &gitea.remote("maintainer"), "main"]);
@@ -288,7 +287,7 @@ impl Site {
         self.copy.push(&self.gitea, "author", "change", &root(dir, "v2"));
         let pr = PullRequest::new(&self.gitea, &self.copy, self.gitea.open("change", "main"), "change".to_owned());
         assert_eq!(pr.planned().roots(), [dir]);
-        assert_succeeds(&pr, "plan");
+        pr.assert_success("plan");
         pr.approved_by("reviewer");
         pr
     }
@@ -304,10 +303,4 @@ impl Site {
         let state: Value = serde_json::from_slice(&state).unwrap();
         text(&state["resources"][0]["instances"][0]["attributes"]["triggers_replace"]["value"])
     }
-}
-
-#[track_caller]
-fn assert_succeeds(pr: &PullRequest<'_, Gitea>, stage: &str) {
-    let is_success = || pr.status(stage).is_some_and(|status| status.starts_with("success"));
-    eventually(&format!("the status plangate/{stage} is a success"), is_success);
 }

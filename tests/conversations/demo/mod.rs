@@ -6,7 +6,7 @@ use std::{io::IsTerminal, time::Duration};
 
 use self::repository::{assert_state, service_with_smoke_test, set};
 use crate::support::{
-    APP, Forge, Gitea, PROD, PullRequest, Reply, STAGE, World, eventually, file, get, next_second, required_env,
+    APP, Gitea, PROD, PullRequest, Reply, STAGE, World, eventually, file, get, next_second, required_env,
 };
 
 #[test]
@@ -134,8 +134,7 @@ fn stopped_on_the_way_to_prod(world: &World<Gitea>) {
     show_inventory(world);
 
     narrate("author changes one line of prod. Its plan would carry the timeout there, so the apply is refused");
-    world.working_copy().git(&["switch", "main"]);
-    world.working_copy().git(&["pull", "--ff-only", &world.forge.remote("author"), "main"]);
+    world.pull_main();
     let carrier = world.open_as("author", "Run six replicas in prod", set(PROD, "replicas", "6"));
     quote(checked_plan(&carrier)).assert_contains(&format!("also carries #{}", change.number));
     carrier.approved_by("reviewer");

@@ -73,8 +73,7 @@ impl Drop for Disk {
 
 impl<'a> Cluster<'a> {
     pub fn new(world: &'a World, database: &'a Relay) -> Self {
-        world.bot().terminate();
-        world.wait_for_bot_to_exit();
+        world.stop_bot();
         Self {
             world,
             database,

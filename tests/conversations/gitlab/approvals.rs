@@ -2,7 +2,7 @@
 
 use insta::assert_snapshot;
 
-use crate::support::{APP, PROD, World, eventually, root};
+use crate::support::{APP, PROD, World, root};
 
 #[test]
 fn an_approval_that_survived_a_push_must_be_given_again() {
@@ -36,7 +36,7 @@ fn an_approval_whose_note_is_late_does_not_count_for_a_plan_that_came_meanwhile(
     let pr = world.open(root(APP, "v2"));
     world.forge.approve_without_note(pr.number, "reviewer");
     drop(hold);
-    eventually("the bot waits for the note", || !world.bot().logged("a sync has failed").is_empty());
+    world.wait_for_log("a sync has failed");
     world.forge.add_system_note(pr.number, "reviewer", "approved this merge request");
     pr.planned();
     pr.says("author", "/apply").assert_contains("it was given before this plan was shown");
@@ -58,7 +58,7 @@ fn the_pusher_of_a_push_whose_webhook_was_lost_cannot_approve() {
     let world = World::builder().flag("--log-level=debug").start_on_gitlab();
     let pr = world.open(root(APP, "v2"));
     pr.planned();
-    eventually("the first poll", || !world.bot().logged("polled the repository").is_empty());
+    world.wait_for_log("polled the repository");
     world.forge.without_webhooks(|| pr.push("maintainer", root(APP, "v3")));
     world.restart_bot();
     pr.planned().assert_contains("v3");

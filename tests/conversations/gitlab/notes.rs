@@ -23,7 +23,7 @@ fn no_text_of_a_plan_a_log_or_a_drift_issue_runs_a_quick_action() {
         .open(root(APP, "v2").and(file(format!("{APP}/a.tf"), format!("output \"a\" {{ value = \"{HOSTILE}\" }}"))));
     pr.planned().assert_contains("\n /approve\n").assert_contains("last");
     pr.says("author", "/apply").assert_contains("Applied").assert_contains("\n /approve\n");
-    world.run_cli(&["drift", "--repo", "localhost/acme/platform/infra", "-e", "dev", "--wait"]);
+    world.scan_for_drift("dev");
     let records = world.forge.records();
     assert!(records.issues[0]["description"].as_str().unwrap().contains("\n /approve\n"), "{}", records.issues[0]);
     assert_eq!(records.quick_actions, [""; 0]);
@@ -48,7 +48,7 @@ fn replies_use_gitlabs_spellings() {
 fn a_command_on_a_drift_issue_is_not_for_the_merge_request_of_that_number() {
     let world = World::builder().environments(&["{name: dev, drift: {}}"]).start_on_gitlab();
     let pr = world.open(file("README.md", "Words"));
-    world.run_cli(&["drift", "--repo", "localhost/acme/platform/infra", "-e", "dev", "--wait"]);
+    world.scan_for_drift("dev");
     for (login, command, answer) in [
         ("author", "/plan", "1 to add"),
         ("reviewer", "plangate approve", "Approved by"),

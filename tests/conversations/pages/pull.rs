@@ -53,8 +53,7 @@ fn a_failure_is_shown_with_its_cause() {
     world.push("maintainer", "main", root(APP, "v3"));
     pr.comment("author", "/plan");
     eventually("the page has the conflict", || visitor.read(&pull_page(1)).0.contains("conflicts with main"));
-    world.bot().terminate();
-    world.wait_for_bot_to_exit();
+    world.stop_bot();
     pr.read_all();
 }
 

@@ -14,9 +14,8 @@ use regex::Regex;
 use serde_json::{Value, json};
 
 use self::planting::{Planting, Source, Use};
-use crate::support::{APP, DATA, Engine, Forge, PullRequest, Web, World, eventually, file, root};
+use crate::support::{APP, DATA, Engine, Forge, PAGES_URL, PullRequest, Web, World, eventually, file, root, seeds};
 
-const ADDRESS: &str = "https://plangate.test";
 const REDACTED: &str = "(sensitive value)";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,18 +39,18 @@ fn repos_yaml(planting: &Planting, driver: Driver, engine: Engine) -> String {
 
 /// The passwords that the state has now.
 fn made_passwords(world: &World) -> Vec<String> {
-    let state: Value = serde_json::from_str(&world.read(&format!("state/{APP}/terraform.tfstate"))).unwrap();
+    let state: Value = serde_json::from_str(&world.state(APP)).unwrap();
     let passwords = state["resources"].as_array().unwrap().iter().filter(|found| found["type"] == "random_password");
     passwords.map(|found| found["instances"][0]["attributes"]["result"].as_str().unwrap().to_owned()).collect()
 }
 
 /// Each place that a reader or an operator can see, with all that it holds.
 fn places(world: &World, pr: &PullRequest<'_>, heads: &[String], listener: &Web) -> Vec<(String, String)> {
-    eventually("the logs are stored", || world.files_in("data/work").is_empty());
+    world.wait_for_cleanup();
     let comments: String = world.forge.comments(pr.number).into_iter().map(|comment| comment.body).collect();
     let statuses = heads.iter().flat_map(|head| world.forge.statuses(head)).map(|status| status.description).collect();
     let notifications = listener.received("").into_iter().map(|request| request.text).collect();
-    let links = Regex::new(&format!(r"{ADDRESS}(/(?:pulls/[^)]*|runs/(\d+)[^)]*))")).unwrap();
+    let links = Regex::new(&format!(r"{PAGES_URL}(/(?:pulls/[^)]*|runs/(\d+)[^)]*))")).unwrap();
     let links: BTreeSet<_> = links
         .captures_iter(&comments)
         .map(|link| (link[1].to_owned(), link.get(2).map(|run| run.as_str().to_owned())))
@@ -82,7 +81,7 @@ fn try_planting(seed: u64) -> Vec<String> {
     listener.serve("/applies", "");
     let notify = json!([{ "event": "apply", "kind": "http", "url": format!("{}/applies", listener.url) }]);
     let builder = World::builder().engine(engine).with_providers().repos(&repos_yaml(&planting, driver, engine));
-    let builder = builder.flag(format!("--atlantis-url={ADDRESS}")).flag(format!("--webhooks={notify}"));
+    let builder = builder.flag(format!("--atlantis-url={PAGES_URL}")).flag(format!("--webhooks={notify}"));
     let builder = planting
         .from(Source::ServerEnvironment)
         .fold(builder, |builder, planted| builder.env(&format!("TF_VAR_{}", planted.name), &planted.secret.text));
@@ -137,8 +136,6 @@ fn try_planting(seed: u64) -> Vec<String> {
 
 #[test]
 fn no_planted_secret_is_found() {
-    let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse::<u64>().unwrap());
-    let (first, plantings) = (setting("PLANGATE_SEED", 0), setting("PLANGATE_PLANTINGS", 3));
-    let leaks: Vec<_> = (first..first + plantings).flat_map(try_planting).collect();
+    let leaks: Vec<_> = seeds("PLANGATE_PLANTINGS", 3).flat_map(try_planting).collect();
     assert!(leaks.is_empty(), "{} leaks:\n{}", leaks.len(), leaks.join("\n"));
 }

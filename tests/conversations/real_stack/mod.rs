@@ -122,7 +122,7 @@ impl Stack {
         println!("\n==> Drift in {}", environment.name);
         let (world, account) = (&self.world, Account(environment));
         account.set_log_retention_days(1);
-        let scan = world.run_cli(&["drift", "--repo", &world.forge.repository(), "-e", environment.name, "--wait"]);
+        let scan = world.scan_for_drift(environment.name);
         let counts: Value = serde_json::from_str(&scan).unwrap();
         assert_eq!([&counts["total_projects"], &counts["projects_with_drift"]], [2, 1], "{scan}");
         eventually("the issue is open", || world.forge.open_issues().contains(&true));
@@ -198,8 +198,7 @@ impl Stack {
     fn merge(&self, pr: &PullRequest<'_, Gitea>) {
         print_comments(pr);
         self.world.forge.merge_pull(pr.number, "author");
-        self.world.working_copy().git(&["switch", "main"]);
-        self.world.working_copy().git(&["pull", "--ff-only", &self.world.forge.remote("author"), "main"]);
+        self.world.pull_main();
     }
 
     /// Checks that only the roles for plans have been used since the last check, and the provider of each of `roots` has.

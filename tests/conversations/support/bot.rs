@@ -27,6 +27,20 @@ pub fn plangate(home: &Path) -> Command {
     isolated(program(), home)
 }
 
+/// A server that has every setting except a data directory, so that it still exits if it wrongly accepts its settings.
+pub fn server_without_data_dir(home: &Path) -> Command {
+    const SETTINGS: [(&str, &str); 5] = [
+        ("PLANGATE_GH_HOSTNAME", "http://127.0.0.1:1"),
+        ("PLANGATE_GH_USER", "bot"),
+        ("PLANGATE_GH_TOKEN", "a-token"),
+        ("PLANGATE_GH_WEBHOOK_SECRET", "a-secret"),
+        ("PLANGATE_REPO_ALLOWLIST", "127.0.0.1/acme/*"),
+    ];
+    let mut command = plangate(home);
+    command.args(["server", "--bind=127.0.0.1", "--port=0", "--data-dir=/dev/null/data"]).envs(SETTINGS);
+    command
+}
+
 pub struct Bot {
     pub command: Command,
     process: Child,

@@ -2,6 +2,7 @@
 
 use std::{
     ffi::OsStr,
+    ops::Range,
     path::Path,
     process::{Command, Stdio},
 };
@@ -9,6 +10,13 @@ use std::{
 /// Reads a variable that `scripts/test` sets. If the variable is missing, the test fails and is not skipped.
 pub fn required_env(variable: &str) -> String {
     std::env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set: run the tests with scripts/test"))
+}
+
+/// The seeds of a randomized test. `PLANGATE_SEED` sets the first, and the variable named `count` how many there are.
+pub fn seeds(count: &str, default_count: u64) -> Range<u64> {
+    let number = |name: &str, default: u64| std::env::var(name).map_or(default, |value| value.parse().unwrap());
+    let first = number("PLANGATE_SEED", 0);
+    first..first + number(count, default_count)
 }
 
 /// A random name for a database, a repository or a folder on a server that tests share.

@@ -25,7 +25,7 @@ mod world;
 
 pub use self::{
     backend::Backend,
-    bot::{Bot, WEBHOOK_SECRET, plangate, program},
+    bot::{Bot, WEBHOOK_SECRET, plangate, program, server_without_data_dir},
     cookie_browser::{Browser, location},
     engine::{Engine, on_both_engines},
     files::{
@@ -39,7 +39,7 @@ pub use self::{
     hcp::{ExecutionMode, Hcp},
     http::{Answer, get, send},
     lfs::lfs_pointer,
-    machine::{isolated, outcome, required_env, run, unique_name},
+    machine::{isolated, outcome, required_env, run, seeds, unique_name},
     pull::PullRequest,
     reply::Reply,
     servers::{LostAnswer, Relay, fail_over, new_database, s3, s3_files, s3_login},

@@ -74,6 +74,12 @@ impl Reply {
         self.bot_text().lines().any(|line| line.starts_with("| ") && line.contains(" running"))
     }
 
+    /// The id in the `plangate export-state ID` that the comment suggests.
+    #[track_caller]
+    pub fn rescued_state_id(&self) -> &str {
+        self.0.split_once("export-state ").unwrap().1.split(' ').next().unwrap()
+    }
+
     pub fn checks(&self) -> &str {
         self.0.split("\n\n#### ").find_map(|section| section.strip_prefix("Checks\n\n")).unwrap_or_default()
     }

@@ -23,6 +23,7 @@ use super::{
     reply::snapshot_settings,
     root,
     servers::{new_database, s3_login},
+    wait::{eventually, poll},
 };
 
 pub const ARTIFACT_KEY: &str = "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
@@ -344,6 +345,12 @@ impl<F: Forge> World<F> {
         self.copy.push(&self.forge, login, branch, &files);
     }
 
+    /// Brings `main` in the working copy up to date, after a merge that the forge has made.
+    pub fn pull_main(&self) {
+        self.copy.git(&["switch", "main"]);
+        self.copy.git(&["pull", "--ff-only", &self.forge.remote("author"), "main"]);
+    }
+
     /// Adds a commit to `main` of another repository, and returns its id.
     pub fn publish(&self, remote: &str, files: Files) -> String {
         let name = format!("clones/{}", remote.replace(|c: char| !c.is_ascii_alphanumeric(), "-"));
@@ -376,7 +383,7 @@ impl<F: Forge> World<F> {
     pub fn begin_apply(&self, pr: &PullRequest<'_, F>) -> NamedTempFile {
         let (hold, earlier) = (self.hold_applies(), self.journal().len());
         pr.comment("author", "/apply");
-        super::eventually("the apply runs", || self.journal().len() > earlier);
+        eventually("the apply runs", || self.journal().len() > earlier);
         hold
     }
 
@@ -385,8 +392,9 @@ impl<F: Forge> World<F> {
         self.file_until_dropped("hold-plans")
     }
 
-    pub fn has_held_a_plan(&self) -> bool {
-        self.path("held-a-plan").exists()
+    #[track_caller]
+    pub fn wait_for_a_held_plan(&self) {
+        eventually("a plan is held", || self.path("held-a-plan").exists());
     }
 
     fn file_until_dropped(&self, name: &str) -> NamedTempFile {
@@ -418,6 +426,23 @@ impl<F: Forge> World<F> {
     pub fn files_in(&self, dir: &str) -> Vec<PathBuf> {
         let entries = walkdir::WalkDir::new(self.path(dir)).into_iter().flatten();
         entries.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path).collect()
+    }
+
+    /// The state that a [`root`] keeps under `dir`, or an empty text if there is none. A workspace is a folder in `dir`.
+    pub fn state(&self, dir: &str) -> String {
+        self.read(&format!("state/{dir}/terraform.tfstate"))
+    }
+
+    /// Waits until no run has a file left. A run's log is stored by then.
+    #[track_caller]
+    pub fn wait_for_cleanup(&self) {
+        eventually("no run has a file left", || self.files_in("data/work").is_empty());
+    }
+
+    /// Waits until the bot has logged a message that contains `words`.
+    #[track_caller]
+    pub fn wait_for_log(&self, words: &str) {
+        eventually(&format!("the bot has logged {words:?}"), || !self.bot().logged(words).is_empty());
     }
 
     pub fn bot(&self) -> Ref<'_, Bot> {
@@ -456,6 +481,12 @@ impl<F: Forge> World<F> {
         }
     }
 
+    /// Sends SIGTERM, and waits until the bot has exited.
+    pub fn stop_bot(&self) {
+        self.bot().terminate();
+        self.wait_for_bot_to_exit();
+    }
+
     pub fn wait_for_bot_to_exit(&self) -> ExitStatus {
         self.bot.borrow_mut().wait_for_exit()
     }
@@ -464,6 +495,12 @@ impl<F: Forge> World<F> {
     #[track_caller]
     pub fn run_cli(&self, args: &[&str]) -> String {
         run(self.with_the_bots_settings(program()).args(args).arg("--data-dir=data"))
+    }
+
+    /// Scans an environment of the repository for drift, and returns what `plangate drift --wait` prints.
+    #[track_caller]
+    pub fn scan_for_drift(&self, environment: &str) -> String {
+        self.run_cli(&["drift", "--repo", &self.forge.repository(), "-e", environment, "--wait"])
     }
 
     /// The audit trail's records of this event.
@@ -490,7 +527,7 @@ impl<F: Forge> World<F> {
     /// Waits until [`Self::inventory`] is `expected`.
     #[track_caller]
     pub fn assert_inventory(&self, expected: &[&str]) {
-        super::wait::poll(|| (self.inventory() == expected).then_some(()));
+        poll(|| (self.inventory() == expected).then_some(()));
         assert_eq!(self.inventory(), expected);
     }
 
@@ -568,6 +605,13 @@ impl<F: Forge> World<F> {
             }
             last
         })
+    }
+
+    /// Runs statements on the bot's PostgreSQL database, and returns what `psql` prints.
+    #[track_caller]
+    pub fn psql(&self, statements: &str) -> String {
+        let database = self.setting("PLANGATE_DATABASE_URL");
+        run(self.with_the_bots_settings("psql").args(["--set=ON_ERROR_STOP=1", "--command", statements, &database]))
     }
 
     /// Checks `export` with the bot's public key. Returns the output, which starts with `exit` unless it verifies.

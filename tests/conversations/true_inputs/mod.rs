@@ -17,6 +17,7 @@ use std::collections::BTreeMap;
 use tempfile::TempDir;
 
 use self::{answer::Answer, generator::Generator, planning::plans, repository::Root};
+use crate::support::seeds;
 
 /// The result of one case. A case with several roots gets the last of these variants that any of its roots has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -71,10 +72,10 @@ fn try_repository(seed: u64) -> Outcome {
 
 #[test]
 fn a_root_whose_plan_changes_is_planned_or_named() {
-    let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse::<u64>().unwrap());
-    let (first, repositories) = (setting("PLANGATE_SEED", 0), setting("PLANGATE_REPOSITORIES", 8));
+    let cases = seeds("PLANGATE_REPOSITORIES", 8);
+    let repositories = cases.end - cases.start;
     let mut seeds: BTreeMap<Outcome, Vec<u64>> = BTreeMap::new();
-    for seed in first..first + repositories {
+    for seed in cases {
         seeds.entry(try_repository(seed)).or_default().push(seed);
     }
     let counts: BTreeMap<_, _> = seeds.iter().map(|(outcome, seeds)| (*outcome, seeds.len() as u64)).collect();

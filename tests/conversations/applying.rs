@@ -2,7 +2,7 @@
 
 use insta::assert_snapshot;
 
-use crate::support::{APP, DATA, World, file, root};
+use crate::support::{APP, DATA, World, file, resource, root};
 
 #[test]
 fn the_saved_plan_is_applied_although_a_new_one_would_differ() {
@@ -92,7 +92,7 @@ fn applies_run_in_order_and_an_approval_must_last_until_its_apply_starts() {
 #[test]
 fn a_targeted_apply_does_not_finish_the_root() {
     let world = World::start();
-    let pr = world.open(root(APP, "v2").and(file("live/dev/app/cache.tf", r#"resource "terraform_data" "cache" {}"#)));
+    let pr = world.open(root(APP, "v2").and(resource(APP, "cache")));
     assert_snapshot!(pr.planned().results(), @"live/dev/app: 2 to add");
 
     assert_snapshot!(pr.says("author", "/plan -- -target=terraform_data.cache"), @"

@@ -2,11 +2,7 @@
 //!
 //! No AWS provider is installed here. So the file with the rules for AWS is removed before the engine plans.
 
-use crate::support::{APP, Engine, Files, Reply, World, file, on_both_engines, root};
-
-fn in_app(name: &str, text: &str) -> Files {
-    file(format!("{APP}/{name}"), text)
-}
+use crate::support::{APP, Engine, Files, Reply, World, file, in_app, on_both_engines, root};
 
 /// One variable for each of `names`, and in `rules.tf` a rule of that name which opens SSH to the variable's networks.
 fn ssh_rules(dir: &str, names: &[&str]) -> Files {

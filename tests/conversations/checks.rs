@@ -2,15 +2,11 @@
 
 use insta::assert_snapshot;
 
-use crate::support::{APP, DATA, Files, World, file, on_both_engines, outcome, plangate, root};
+use crate::support::{APP, DATA, World, file, in_app, on_both_engines, outcome, plangate, root};
 
 const UNUSED: &str = "variable \"unused\" {\n  type = string\n  default = \"\"\n}\n";
 const ONE_RULE: &str =
     "config {\n  disabled_by_default = true\n}\nrule \"terraform_unused_declarations\" {\n  enabled = true\n}\n";
-
-fn in_app(name: &str, text: &str) -> Files {
-    file(format!("{APP}/{name}"), text)
-}
 
 #[test]
 fn both_scanners_find_a_public_bucket_whatever_the_pull_request_tells_them() {

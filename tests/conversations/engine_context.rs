@@ -1,6 +1,6 @@
 //! Every engine command of a run gets the same variables, data directory and workspace.
 
-use crate::support::{APP, Builder, Engine, Files, World, atlantis_yaml, file, on_both_engines, root};
+use crate::support::{APP, Builder, Engine, Files, World, atlantis_yaml, in_app, on_both_engines, root};
 
 const OPEN: &str =
     "repos: [{id: /.*/, apply_requirements: [], allowed_overrides: [workflow], allow_custom_workflows: true}]";
@@ -27,10 +27,6 @@ fn with_workflow(stages: &str) -> Builder {
     World::builder().repos(OPEN).with(projects)
 }
 
-fn in_the_root(name: &str, text: &str) -> Files {
-    file(format!("{APP}/{name}"), text)
-}
-
 fn assert_applies(world: &World, files: Files, expected: &str) {
     let pr = world.open(files);
     pr.planned().assert_lacks("Plan failed");
@@ -43,8 +39,8 @@ fn an_encrypted_root_is_planned_applied_and_edited_with_the_passphrase_that_only
     let world = with_workflow("plan: {steps: [init, {plan: {extra_args: [-var-file=key.tfvars]}}]}")
         .flag("--allow-commands=all")
         .start();
-    let key = in_the_root("key.tfvars", &format!("phrase = \"{PHRASE}\""));
-    let pr = world.open(root(APP, "v2").and(in_the_root("encryption.tf", ENCRYPTED)).and(key));
+    let key = in_app("key.tfvars", &format!("phrase = \"{PHRASE}\""));
+    let pr = world.open(root(APP, "v2").and(in_app("encryption.tf", ENCRYPTED)).and(key));
     pr.planned().assert_contains("1 to add");
     pr.says("author", "/apply").assert_contains("Applied").assert_lacks("withheld");
     assert!(world.state(APP).contains("encrypted_data"));
@@ -60,7 +56,7 @@ fn a_units_inputs_decrypt_its_plan_and_reach_the_apply_as_they_were_planned() {
     );
     let world = World::builder().repos(OPEN).start();
     std::fs::write(world.path("release"), "reviewed").unwrap();
-    let pr = world.open(in_the_root("encryption.tf", ENCRYPTED).and(in_the_root("terragrunt.hcl", &inputs)));
+    let pr = world.open(in_app("encryption.tf", ENCRYPTED).and(in_app("terragrunt.hcl", &inputs)));
     pr.planned().assert_contains("reviewed");
     std::fs::write(world.path("release"), "unseen").unwrap();
     pr.says("author", "/apply").assert_contains("Applied");
@@ -78,7 +74,7 @@ fn a_variable_names_a_modules_source_also_when_the_apply_must_fetch_providers() 
                       resource \"null_resource\" \"it\" {}";
         let builder = with_workflow("plan: {steps: [init, {plan: {extra_args: ['-var=\"kind=small\"']}}]}");
         let world = builder.engine(engine).with_providers().flag("--use-tf-plugin-cache=false").start();
-        assert_applies(&world, in_the_root("call.tf", &code).and(in_the_root("small/main.tf", module)), "v1");
+        assert_applies(&world, in_app("call.tf", &code).and(in_app("small/main.tf", module)), "v1");
     });
 }
 
@@ -113,7 +109,7 @@ fn an_edit_has_the_workspace_of_the_plans_and_a_data_directory_in_the_home_reach
         "[env: {name: TF_DATA_DIR, command: echo $HOME/data}, env: {name: TF_WORKSPACE, value: blue}, init, plan]";
     let world = with_workflow(&format!("plan: {{steps: {steps}}}")).flag("--allow-commands=all").start();
     world.apply_by_hand(APP, root(APP, "v1"));
-    let module = in_the_root("call.tf", r#"module "it" { source = "./it" }"#).and(in_the_root("it/main.tf", ""));
+    let module = in_app("call.tf", r#"module "it" { source = "./it" }"#).and(in_app("it/main.tf", ""));
     let pr = world.open(module);
     pr.planned();
     pr.says("author", "/apply").assert_contains("Applied: 1 added");
@@ -127,7 +123,7 @@ fn an_edit_has_the_workspace_of_the_plans_and_a_data_directory_in_the_home_reach
 fn an_ephemeral_variable_comes_from_the_apply_stage_or_else_from_the_plan_stage() {
     let code = root(APP, "v2")
         .replacing("${var.release}", "${var.token}")
-        .and(in_the_root("token.tf", r#"variable "token" { ephemeral = true }"#));
+        .and(in_app("token.tf", r#"variable "token" { ephemeral = true }"#));
     for (apply, expected) in
         [("apply", "of-the-plan"), ("env: {name: TF_VAR_token, value: of-the-apply}, apply", "of-the-apply")]
     {
@@ -144,13 +140,13 @@ fn a_scripts_plan_is_read_with_the_variables_and_the_files_that_only_that_script
         "echo release = \\\"given\\\" > gone.tfvars; TF_VAR_phrase={PHRASE} tofu -chdir=. plan -var-file gone.tfvars -out $PLANFILE; rm gone.tfvars"
     );
     let stages = format!("plan: {{steps: [run: TF_VAR_phrase={PHRASE} tofu init, run: '{script}']}}");
-    assert_applies(&with_workflow(&stages).start(), in_the_root("encryption.tf", ENCRYPTED), "given");
+    assert_applies(&with_workflow(&stages).start(), in_app("encryption.tf", ENCRYPTED), "given");
 }
 
 #[test]
 fn a_values_file_may_be_decrypted_between_init_and_plan() {
     let steps = "[init, run: cp plain.txt given.tfvars, plan: {extra_args: [-var-file=given.tfvars]}]";
-    let files = in_the_root("given.tfvars", "-----BEGIN AGE").and(in_the_root("plain.txt", "release = \"given\""));
+    let files = in_app("given.tfvars", "-----BEGIN AGE").and(in_app("plain.txt", "release = \"given\""));
     assert_applies(&with_workflow(&format!("plan: {{steps: {steps}}}")).start(), files, "given");
 }
 

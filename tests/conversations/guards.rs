@@ -1,6 +1,6 @@
 //! An environment's limits on one plan. Infracost is a stand-in that prints its documented JSON.
 
-use crate::support::{APP, World, file, root};
+use crate::support::{APP, World, file, resource, root};
 
 const INFRACOST: &str = r#"grep -q '"resource_changes"' "$5" || exit 9
 if grep -q as-version-2 "$5"; then echo 'target is not a directory' >&2; exit 1; fi
@@ -52,7 +52,7 @@ fn a_plans_cost_is_shown_and_held_to_its_limit() {
 
 #[test]
 fn a_moved_block_does_not_hide_what_is_destroyed() {
-    let kept = root(APP, "v1").and(file("live/dev/app/db.tf", "resource \"terraform_data\" \"db\" {}"));
+    let kept = root(APP, "v1").and(resource(APP, "db"));
     let world = World::builder()
         .with(kept.clone())
         .environments(&["{name: dev, guards: [{destroy: [terraform_data.db]}]}"])

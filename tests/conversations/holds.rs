@@ -2,11 +2,7 @@
 
 use insta::assert_snapshot;
 
-use crate::support::{APP, DATA, Files, Merge, World, file, root};
-
-fn resource(dir: &str, name: &str) -> Files {
-    file(format!("{dir}/{name}.tf"), format!(r#"resource "terraform_data" "{name}" {{}}"#))
-}
+use crate::support::{APP, DATA, Merge, World, resource, root};
 
 #[test]
 fn an_apply_waits_for_the_holder_and_goes_on_if_its_changes_are_the_same() {

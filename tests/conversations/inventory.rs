@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{APP, DATA, Merge, PROD, World, failure_in, file, no_file, no_root, root, root_on_state_of};
+use crate::support::{APP, DATA, Merge, PROD, World, failure_in, no_file, no_root, resource, root, root_on_state_of};
 
 #[test]
 fn a_root_goes_from_unknown_to_ahead_to_current() {
@@ -44,7 +44,7 @@ fn a_merge_is_owed_however_it_is_made_until_a_whole_apply() {
         first.merge(how);
         world.assert_inventory(&["live/dev/app behind #1"]);
 
-        let second = world.open(file(format!("{APP}/more.tf"), "resource \"terraform_data\" \"more\" {}"));
+        let second = world.open(resource(APP, "more"));
         second.planned().assert_contains("also carries #1**");
         second.says("author", "/plan -- -target=terraform_data.more");
         second.approved_by("reviewer");

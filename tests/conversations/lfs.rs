@@ -1,18 +1,15 @@
 //! Checkouts have the content of files in Git LFS. A pull request's LFS settings can neither get the bot's token nor
 //! run a program.
 
-use crate::support::{APP, DATA, Fault, Files, GitHub, World, eventually, file, lfs_pointer, root, submodule};
+use crate::support::{
+    APP, DATA, Fault, Files, GitHub, World, app_reading, eventually, file, lfs_pointer, root, submodule,
+};
 
 const INFRA: &str = "acme/infra";
 const BUNDLE: &str = "live/dev/app/bundle.zip";
 
 fn tracking_zips() -> Files {
     file(".gitattributes", "*.zip filter=lfs diff=lfs merge=lfs -text\n")
-}
-
-/// The apply of [`APP`] adds the text of the file at `path` to the journal.
-fn reading(path: &str) -> Files {
-    root(APP, path).replacing("${var.release}", &format!("${{file(\"{path}\")}}"))
 }
 
 #[test]
@@ -22,7 +19,7 @@ fn what_git_lfs_has_pushed_to_gitea_is_applied_and_a_hook_may_still_pull_it() {
     let world =
         World::builder().repos(&rules).flag("--fail-on-pre-workflow-hook-error").with(tracking_zips()).start_on_gitea();
     world.install_git_lfs();
-    let pr = world.open_approved(file(BUNDLE, "the-content").and(reading("bundle.zip")));
+    let pr = world.open_approved(file(BUNDLE, "the-content").and(app_reading(&["bundle.zip"])));
     assert_eq!((world.read("status").as_str(), world.read("seen").as_str()), ("", "the-content"));
     assert_eq!(world.files_in("data/mirrors").iter().filter(|path| path.iter().any(|name| name == "lfs")).count(), 1);
     pr.says("author", "/apply").assert_contains("Applied");
@@ -66,7 +63,7 @@ fn a_submodule_has_its_own_lfs_files_and_a_pointer_without_the_attribute_stays_o
     let commit = world.publish(&world.forge.add_repository("acme/library"), files);
     world.push("maintainer", "main", submodule("live/dev/app/site", "../library.git", &commit));
     let example = file("live/dev/app/example.tf", "output \"example\" { value = file(\"site/example.txt\") }");
-    let pr = world.open(reading("site/bundle.zip").and(example));
+    let pr = world.open(app_reading(&["site/bundle.zip"]).and(example));
     pr.planned().assert_contains("oid sha256:");
     pr.approved_by("reviewer");
     pr.says("author", "/apply").assert_contains("Applied");
@@ -95,7 +92,7 @@ fn an_object_that_is_missing_or_wrong_fails_only_its_root() {
 fn an_outage_or_a_damaged_cache_only_delays() {
     let world = World::builder().with(tracking_zips()).start();
     world.forge.inject(Fault::OutageOf("/info/lfs/"));
-    let pr = world.open(file(BUNDLE, world.forge.store_in_lfs(INFRA, "sound")).and(reading("bundle.zip")));
+    let pr = world.open(file(BUNDLE, world.forge.store_in_lfs(INFRA, "sound")).and(app_reading(&["bundle.zip"])));
     eventually("the bot has tried", || world.forge.failed_requests() > 0);
     world.forge.recover();
     assert_eq!(pr.planned().roots(), [APP]);
@@ -118,7 +115,7 @@ fn lfsconfig_gets_no_token_and_gitattributes_run_no_filter() {
     let settings = file(".lfsconfig", format!("[lfs]\nurl = {}/public/assets.git/info/lfs\n", other.url))
         .and(file(".gitattributes", "*.zip filter=lfs\n*.tf filter=installed\n"));
     let pointer = other.store_in_lfs("public/assets", "from-elsewhere");
-    let pr = world.open_approved(settings.and(file(BUNDLE, pointer)).and(reading("bundle.zip")));
+    let pr = world.open_approved(settings.and(file(BUNDLE, pointer)).and(app_reading(&["bundle.zip"])));
     pr.says("author", "/apply").assert_contains("Applied");
     assert_eq!(world.journal(), ["live/dev/app from-elsewhere"]);
     assert!(other.git_requests("/").iter().all(|request| !request.has_credentials));

@@ -2,7 +2,7 @@
 
 use insta::assert_snapshot;
 
-use crate::support::{APP, DATA, World, file, on_both_engines, root};
+use crate::support::{APP, DATA, World, file, on_both_engines, resource, root};
 
 #[test]
 fn a_module_affects_the_roots_that_reach_it() {
@@ -36,7 +36,7 @@ fn a_module_affects_the_roots_that_reach_it() {
 fn the_head_is_planned_as_merged_into_the_base() {
     let world = World::start();
     let pr = world.open_draft(root(APP, "v2"));
-    world.push("maintainer", "main", file("live/dev/app/cache.tf", r#"resource "terraform_data" "cache" {}"#));
+    world.push("maintainer", "main", resource(APP, "cache"));
 
     pr.says("author", "/plan").assert_contains(r#""v2""#).assert_contains("terraform_data.cache will be created");
 }

@@ -3,8 +3,8 @@
 use insta::assert_snapshot;
 
 use crate::support::{
-    Files, Merge, PROD, PullRequest, STAGE, World, atlantis_yaml, call_of_shared_module, file, no_file, no_root, root,
-    shared_module,
+    Files, Merge, PROD, PullRequest, STAGE, World, atlantis_yaml, call_of_shared_module, file, no_file, no_root,
+    resource, root, shared_module,
 };
 
 fn start(prod: &str) -> World {
@@ -100,7 +100,7 @@ fn a_fix_for_both_environments_goes_through_with_one_apply() {
 #[test]
 fn a_direct_push_is_stopped_like_a_merge() {
     let world = start("comment");
-    let carrier = world.open_approved(file(format!("{PROD}/more.tf"), "resource \"terraform_data\" \"more\" {}"));
+    let carrier = world.open_approved(resource(PROD, "more"));
     world.push("maintainer", "main", shared_module("two"));
     carrier.says("author", "/apply").assert_contains("carries the commit `");
     let other = world.open(root(STAGE, "v2"));

@@ -1,7 +1,7 @@
 //! Green is judged again when the world moves, and a plan in doubt is checked before it is applied.
 
 use crate::support::{
-    APP, DATA, Files, Merge, PROD, STAGE, World, call_of_shared_module, eventually, file, root, shared_module,
+    APP, DATA, Files, Merge, PROD, STAGE, World, call_of_shared_module, eventually, file, resource, root, shared_module,
 };
 
 #[test]
@@ -37,7 +37,7 @@ fn a_clean_plan_is_made_again_when_a_merge_changes_its_inputs() {
 #[test]
 fn a_pull_request_whose_change_is_undone_after_an_unlock_is_no_longer_green() {
     let world = World::start();
-    let first = world.open_approved(file(format!("{APP}/first.tf"), "resource \"terraform_data\" \"first\" {}"));
+    let first = world.open_approved(resource(APP, "first"));
     first.says("author", "/apply");
     first.says("author", "/unlock");
     first.assert_success("apply");

@@ -4,8 +4,8 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::{
-    APP, ARTIFACT_KEY, DATA, Files, Forge, PROD, Relay, World, eventually, on_both_engines, required_env, root, s3,
-    s3_files, s3_login, unique_name,
+    APP, ARTIFACT_KEY, DATA, Files, Forge, PROD, Relay, World, eventually, on_both_engines, required_env, root,
+    root_with_backend, s3, s3_files, s3_login, unique_name,
 };
 
 const NEW_KEY: &str = "HyAhIiMkJSYnKCkqKywtLi8wMTIzNDU2Nzg5Ojs8PT4=";
@@ -146,9 +146,7 @@ fn root_in_s3(key: &str, release: &str) -> Files {
          skip_requesting_account_id = true\nskip_metadata_api_check = true",
         required_env("PLANGATE_TEST_S3_BUCKET")
     );
-    (root(APP, release).replacing(r#"backend "local""#, r#"backend "s3""#))
-        .replacing(&format!(r#"path          = "$WORLD/state/{APP}/terraform.tfstate""#), &settings)
-        .replacing(&format!(r#"workspace_dir = "$WORLD/state/{APP}""#), "")
+    root_with_backend(APP, release, r#"backend "s3""#, &settings)
 }
 
 #[test]

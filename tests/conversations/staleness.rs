@@ -2,7 +2,7 @@
 
 use insta::assert_snapshot;
 
-use crate::support::{APP, DATA, World, file, on_both_engines, root};
+use crate::support::{APP, DATA, World, file, on_both_engines, resource, root};
 
 #[test]
 fn a_change_elsewhere_on_the_base_leaves_the_plan_fresh() {
@@ -42,7 +42,7 @@ fn a_change_to_the_root_on_the_base_is_harmless_if_the_changes_stay_the_same() {
 fn different_changes_are_shown_and_need_their_own_approval() {
     let world = World::start();
     let pr = world.open_approved(root(APP, "v2"));
-    world.push("maintainer", "main", file("live/dev/app/cache.tf", r#"resource "terraform_data" "cache" {}"#));
+    world.push("maintainer", "main", resource(APP, "cache"));
 
     assert_snapshot!(pr.says("author", "/apply").assert_contains("terraform_data.cache will be created"), @"
     ### Apply of `[commit]`
@@ -98,7 +98,7 @@ fn a_state_written_outside_the_bot_is_not_overwritten() {
 fn with_the_branch_strategy_a_root_that_lacks_the_bases_changes_is_not_applied() {
     let world = World::builder().flag("--checkout-strategy=branch").start();
     let pr = world.open_draft(root(APP, "v2"));
-    world.push("maintainer", "main", file("live/dev/app/cache.tf", r#"resource "terraform_data" "cache" {}"#));
+    world.push("maintainer", "main", resource(APP, "cache"));
     pr.mark_ready();
     pr.planned().assert_lacks("terraform_data.cache");
     pr.approved_by("reviewer");

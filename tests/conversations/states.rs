@@ -3,7 +3,8 @@
 use insta::assert_snapshot;
 
 use crate::support::{
-    APP, DATA, Files, Merge, PROD, World, atlantis_yaml, file, no_root, on_both_engines, root, root_on_state_of,
+    APP, DATA, Files, Merge, PROD, World, address_output, atlantis_yaml, file, no_root, on_both_engines, root,
+    root_on_state_of,
 };
 
 /// Gives the root at `dir` the state of `owner` through a file outside the repository, which plangate does not read.
@@ -98,7 +99,7 @@ fn a_workspace_that_was_applied_is_a_root_from_then_on() {
 }
 
 fn lower_layer(address: &str) -> Files {
-    root(DATA, "v1").and(file(format!("{DATA}/outputs.tf"), format!("output \"address\" {{ value = \"{address}\" }}")))
+    root(DATA, "v1").and(address_output(DATA, address))
 }
 
 /// Only a plan can tell which state this reads.

@@ -1,14 +1,8 @@
 //! Submodules are checked out at their pinned commits, and the bot's token goes only to those that are listed.
 
-use crate::support::{APP, DATA, Fault, Files, GitHub, World, eventually, file, gitlink, root, submodule};
+use crate::support::{APP, DATA, Fault, Files, GitHub, World, app_reading, eventually, file, gitlink, root, submodule};
 
 const SITE: &str = "live/dev/app/site";
-
-/// The apply of [`APP`] adds the text of these files to the journal.
-fn reading(paths: &[&str]) -> Files {
-    let texts: Vec<_> = paths.iter().map(|path| format!("${{file(\"{path}\")}}")).collect();
-    root(APP, "v2").replacing("${var.release}", &texts.join("-"))
-}
 
 fn page(text: &str) -> Files {
     file("page", text)
@@ -24,7 +18,7 @@ fn nested_submodules_are_planned_and_applied_at_their_pins_on_gitea() {
     world.publish(&outer_remote, page("later"));
     world.push("maintainer", "main", submodule(SITE, "../outer.git", &outer));
 
-    let pr = world.open_approved(reading(&["site/page", "site/inner/page"]));
+    let pr = world.open_approved(app_reading(&["site/page", "site/inner/page"]));
     pr.says("author", "/apply").assert_contains("Applied");
     assert_eq!(world.journal(), ["live/dev/app pinned-inner"]);
 }
@@ -37,7 +31,7 @@ fn a_submodule_is_fetched_once_and_git_sees_it_as_clean() {
     let commit = world.publish(&world.forge.add_repository("acme/library"), page("pinned"));
     world.push("maintainer", "main", submodule(SITE, "ssh://git@127.0.0.1:2222/acme/library.git", &commit));
 
-    let pr = world.open_approved(reading(&["site/page"]));
+    let pr = world.open_approved(app_reading(&["site/page"]));
     assert!(world.read("seen").starts_with(&format!(" {commit} {SITE}")), "{}", world.read("seen"));
     let requests = world.forge.git_requests("/acme/library.git").len();
     pr.says("author", "/apply").assert_contains("Applied");
@@ -56,7 +50,7 @@ fn what_a_plan_writes_in_a_submodule_is_there_for_its_apply() {
     let world = World::builder().before_the_engine(write).start();
     let commit = world.publish(&world.forge.add_repository("acme/library"), page("pinned"));
     world.push("maintainer", "main", submodule(SITE, "../library", &commit));
-    world.open_approved(reading(&["site/page", "site/made"])).says("author", "/apply").assert_contains("Applied");
+    world.open_approved(app_reading(&["site/page", "site/made"])).says("author", "/apply").assert_contains("Applied");
     assert_eq!(world.journal(), ["live/dev/app edited-made"]);
 }
 
@@ -76,7 +70,7 @@ fn the_server_can_list_a_submodule_or_lift_the_listing() {
     for flag in ["--submodule-allowlist=127.0.0.1/acme/lib*", "--write-git-creds"] {
         let world = World::builder().flag(flag).start();
         let commit = world.publish(&world.forge.add_repository("acme/library"), page("private"));
-        let pr = world.open(submodule(SITE, "../library.git", &commit).and(reading(&["site/page"])));
+        let pr = world.open(submodule(SITE, "../library.git", &commit).and(app_reading(&["site/page"])));
         assert_eq!(pr.planned().roots(), [APP], "{flag}");
     }
 }
@@ -116,7 +110,7 @@ fn another_host_gets_no_credentials_and_its_outage_is_a_failure() {
     let other = GitHub::start_in(&world.path("other-host"));
     let [public, private] = ["public/library", "acme/library"].map(|name| {
         let commit = world.publish(&other.add_repository(name), page(name));
-        submodule(SITE, &format!("{}/{name}.git", other.url), &commit).and(reading(&["site/page"]))
+        submodule(SITE, &format!("{}/{name}.git", other.url), &commit).and(app_reading(&["site/page"]))
     });
     other.inject(Fault::Outage);
     let pr = world.open(public);
@@ -147,7 +141,7 @@ fn an_outage_of_the_forge_delays_a_plan_and_a_missing_commit_fails_it() {
     let commit = world.publish(&world.forge.add_repository("acme/library"), page("pinned"));
     world.push("maintainer", "main", submodule(SITE, "../library.git", &commit));
     world.forge.inject(Fault::OutageOf("/library.git/"));
-    let pr = world.open(reading(&["site/page"]));
+    let pr = world.open(app_reading(&["site/page"]));
     eventually("the bot has tried", || world.forge.failed_requests() > 0);
     world.forge.recover();
     assert_eq!(pr.planned().roots(), [APP]);

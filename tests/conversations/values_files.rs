@@ -1,6 +1,6 @@
 //! One directory that serves several environments through its values files.
 
-use crate::support::{APP, Files, Merge, World, file, on_both_engines, root};
+use crate::support::{APP, Files, Merge, World, file, on_both_engines, resource, root};
 
 fn values(workspace: &str, release: &str) -> Files {
     file(format!("{APP}/envs/{workspace}.tfvars"), format!("release = \"{release}\""))
@@ -44,7 +44,7 @@ fn a_values_file_stands_for_its_workspace_only_once_that_exists() {
         pr.assert_status("apply", "success: 1 root applied or without changes");
         pr.merge(Merge::Commit);
 
-        let code = file("live/dev/app/more.tf", "resource \"terraform_data\" \"more\" {}");
+        let code = resource(APP, "more");
         let pr = world.open(code);
         pr.planned().assert_contains("`default` workspace is empty and has no values").assert_contains("1 to add");
         pr.assert_status("plan", "success: 1 root planned");

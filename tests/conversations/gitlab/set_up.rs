@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use crate::support::{
-    APP, Browser, DATA, Forge, GitHub, Gitea, PullRequest, WEBHOOK_SECRET, WorkingCopy, World, file, location, root,
-    submodule,
+    APP, Browser, DATA, Forge, GitHub, Gitea, PullRequest, WEBHOOK_SECRET, WorkingCopy, World, app_reading, file,
+    location, root, submodule,
 };
 
 #[test]
@@ -83,7 +83,7 @@ fn a_checkout_has_submodules_and_lfs_files_and_a_finding_links_to_the_code() {
     let commit = world.publish(&world.forge.add_project("acme/shared/site/pages"), file("page", "pinned"));
     world.push("maintainer", "main", submodule("live/dev/app/site", "../../shared/site/pages.git", &commit));
     let bundle = file("live/dev/app/bundle.zip", world.forge.store_in_lfs("large"));
-    let reader = root(APP, "v2").replacing("${var.release}", "${file(\"site/page\")}-${file(\"bundle.zip\")}");
+    let reader = app_reading(&["site/page", "bundle.zip"]);
     let untidy = file("live/dev/app/untidy.tf", "locals {\na=1\n}\n");
     let pr = world.open(file(".gitattributes", "*.zip filter=lfs -text\n").and(bundle).and(reader).and(untidy));
     pr.checked().assert_contains(&format!(

@@ -10,7 +10,7 @@ use axum::{
 };
 use tokio::runtime::Runtime;
 
-use super::{Files, root, web::listen};
+use super::{Files, root_with_backend, web::listen};
 
 pub struct Backend {
     pub url: String,
@@ -36,13 +36,10 @@ impl Backend {
         Self { url, stored, _server: server }
     }
 
-    /// Like [`root`], but with its state in this backend.
+    /// A root with its state in this backend.
     pub fn root(&self, dir: &str, release: &str) -> Files {
         let addresses = ["address", "lock_address", "unlock_address"].map(|key| format!("{key} = \"{}\"", self.url));
-        root(dir, release)
-            .replacing(r#"backend "local""#, r#"backend "http""#)
-            .replacing(&format!(r#"path          = "$WORLD/state/{dir}/terraform.tfstate""#), &addresses.join("\n"))
-            .replacing(&format!(r#"workspace_dir = "$WORLD/state/{dir}""#), "retry_max = 0")
+        root_with_backend(dir, release, r#"backend "http""#, &format!("{}\nretry_max = 0", addresses.join("\n")))
     }
 
     pub fn stored(&self) -> MutexGuard<'_, Stored> {

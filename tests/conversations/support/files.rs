@@ -62,6 +62,11 @@ pub fn file(path: impl Into<String>, text: impl Into<String>) -> Files {
     Files(vec![(path.into(), Some(text.into()))])
 }
 
+/// A file in the root [`APP`].
+pub fn in_app(name: &str, text: &str) -> Files {
+    file(format!("{APP}/{name}"), text)
+}
+
 /// An `atlantis.yaml` in which `text` starts on the second line.
 pub fn atlantis_yaml(text: &str) -> Files {
     file("atlantis.yaml", format!("version: 3\n{text}"))
@@ -104,6 +109,25 @@ pub fn root(dir: &str, release: &str) -> Files {
 /// Like [`root`], with the state of the root at `owner`.
 pub fn root_on_state_of(owner: &str, dir: &str, release: &str) -> Files {
     root(dir, release).replacing(&format!("state/{dir}"), &format!("state/{owner}"))
+}
+
+/// Like [`root`], with a `block` such as `backend "http"` or `cloud` that has these `settings`.
+pub fn root_with_backend(dir: &str, release: &str, block: &str, settings: &str) -> Files {
+    root(dir, release)
+        .replacing(r#"backend "local""#, block)
+        .replacing(&format!(r#"path          = "$WORLD/state/{dir}/terraform.tfstate""#), settings)
+        .replacing(&format!(r#"workspace_dir = "$WORLD/state/{dir}""#), "")
+}
+
+/// Changes [`APP`], so that its apply adds the texts of these files to the journal, with dashes between them.
+pub fn app_reading(paths: &[&str]) -> Files {
+    let texts: Vec<_> = paths.iter().map(|path| format!("${{file(\"{path}\")}}")).collect();
+    root(APP, "v2").replacing("${var.release}", &texts.join("-"))
+}
+
+/// Adds the resource `terraform_data.NAME` to the root at `dir`.
+pub fn resource(dir: &str, name: &str) -> Files {
+    file(format!("{dir}/{name}.tf"), format!(r#"resource "terraform_data" "{name}" {{}}"#))
 }
 
 /// A module whose apply adds `DIR module RELEASE` to the journal, and then fails if the world has a file `break-ENVIRONMENT`.

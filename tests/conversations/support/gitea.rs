@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{
     Answer, Forge, bot, eventually,
     forge::{Comment, Status, Verdict, WRITERS},
-    http::send,
+    http::{send, text},
     machine::{required_env, unique_name},
     wait::next_second,
 };
@@ -303,8 +303,4 @@ impl Forge for Gitea {
             .map(status)
             .collect()
     }
-}
-
-fn text(value: &Value) -> String {
-    value.as_str().unwrap().to_owned()
 }

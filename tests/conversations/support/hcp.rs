@@ -15,7 +15,7 @@ use axum::{
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
-use super::{Builder, Files, World, file, root, web::listen};
+use super::{Builder, Files, World, file, root_with_backend, web::listen};
 
 pub struct Hcp {
     /// The server's own address is the roots' `hostname`, so an engine that misses the CLI config stays on loopback.
@@ -70,14 +70,11 @@ impl Hcp {
         World::builder().server_files(file("hcp.tfrc", config)).env("TF_CLI_CONFIG_FILE", "$WORLD/hcp.tfrc")
     }
 
-    /// Like [`root`], but with its state on this server. `block` is `backend "remote"` or `cloud`, and `workspaces` is
+    /// A root with its state on this server. `block` is `backend "remote"` or `cloud`, and `workspaces` is
     /// one setting.
     pub fn root(&self, block: &str, workspaces: &str, dir: &str, release: &str) -> Files {
-        let organization = format!("hostname = \"{}\"\norganization = \"acme\"", self.host);
-        root(dir, release)
-            .replacing(r#"backend "local""#, block)
-            .replacing(&format!(r#"path          = "$WORLD/state/{dir}/terraform.tfstate""#), &organization)
-            .replacing(&format!(r#"workspace_dir = "$WORLD/state/{dir}""#), &format!("workspaces {{ {workspaces} }}"))
+        let settings = format!("hostname = \"{}\"\norganization = \"acme\"\nworkspaces {{ {workspaces} }}", self.host);
+        root_with_backend(dir, release, block, &settings)
     }
 
     pub fn set_execution_mode(&self, workspace: &str, mode: ExecutionMode) {

@@ -22,6 +22,11 @@ pub fn get(url: &str) -> Answer {
     send(Request::get(url), Vec::new())
 }
 
+/// A field of a forge's JSON that must be a string.
+pub fn text(value: &Value) -> String {
+    value.as_str().unwrap().to_owned()
+}
+
 impl Answer {
     /// The JSON body of an answer that must be a success. An empty body gives `null`.
     #[track_caller]

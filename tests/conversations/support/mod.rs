@@ -29,8 +29,9 @@ pub use self::{
     cookie_browser::{Browser, location},
     engine::{Engine, on_both_engines},
     files::{
-        APP, DATA, Files, PROD, STAGE, address_output, atlantis_yaml, call_of_shared_module, failure_in, file, gitlink,
-        large_file, no_file, no_root, reader_of, root, root_on_state_of, shared_module, submodule, symlink,
+        APP, DATA, Files, PROD, STAGE, address_output, app_reading, atlantis_yaml, call_of_shared_module, failure_in,
+        file, gitlink, in_app, large_file, no_file, no_root, reader_of, resource, root, root_on_state_of,
+        root_with_backend, shared_module, submodule, symlink,
     },
     forge::{Forge, Verdict},
     gitea::Gitea,

@@ -19,7 +19,9 @@ use self::records::{MergeRequest, Records, merged, user};
 use super::{
     Answer, Files, bot,
     forge::{Comment, Forge, Status, Verdict},
-    git_http, lfs, root, send, unique_name,
+    git_http,
+    http::text,
+    lfs, root_with_backend, send, unique_name,
     web::listen,
 };
 
@@ -87,17 +89,12 @@ impl GitLab {
         format!("{}/api/v4/projects/{project}/terraform/state/{name}", self.url)
     }
 
-    /// Like [`root`], but with its state at `address`.
+    /// A root with its state at `address`.
     pub fn managed_root(dir: &str, release: &str, address: &str) -> Files {
         let addresses =
             format!("address = \"{address}\"\nlock_address = \"{address}/lock\"\nunlock_address = \"{address}/lock\"");
-        root(dir, release)
-            .replacing(r#"backend "local""#, r#"backend "http""#)
-            .replacing(&format!(r#"path          = "$WORLD/state/{dir}/terraform.tfstate""#), &addresses)
-            .replacing(
-                &format!(r#"workspace_dir = "$WORLD/state/{dir}""#),
-                "lock_method = \"POST\"\nunlock_method = \"DELETE\"",
-            )
+        let methods = "lock_method = \"POST\"\nunlock_method = \"DELETE\"";
+        root_with_backend(dir, release, r#"backend "http""#, &format!("{addresses}\n{methods}"))
     }
 
     pub(super) fn open_like(&self, fields: Value, branch: &str, base: &str) -> u64 {
@@ -341,8 +338,4 @@ impl Forge for GitLab {
             .map(status)
             .collect()
     }
-}
-
-fn text(value: &Value) -> String {
-    value.as_str().unwrap().to_owned()
 }

@@ -130,14 +130,7 @@ impl<'a> Pull<'a> {
         let (dir, branch) = (format!("live/e{}/root{index}", index % ENVIRONMENTS), format!("change-{index}"));
         forge.without_webhooks(|| copy.push(forge, "author", &branch, &root(&dir, "v1")));
         let number = cluster.announce_or_lose(forge, || forge.open(&branch, "main"));
-        Self {
-            forge,
-            number,
-            dir,
-            head: copy.git(&["rev-parse", &branch]),
-            stage: Stage::Opened,
-            since: Instant::now(),
-        }
+        Self { forge, number, dir, head: copy.tip(&branch), stage: Stage::Opened, since: Instant::now() }
     }
 
     /// Does what the pull request's author would do next, if the bot has answered.

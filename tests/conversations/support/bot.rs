@@ -108,10 +108,11 @@ impl Bot {
         super::http::get(&format!("http://{}/metrics", start["metrics_address"].as_str().unwrap())).body
     }
 
-    /// The log's entries whose message contains `words`.
+    /// The log's entries whose message contains `words`, which must need no escapes in JSON.
     pub fn logged(&self, words: &str) -> Vec<Value> {
         let log = self.log();
-        let entries = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let entries =
+            log.lines().filter(|line| line.contains(words)).filter_map(|line| serde_json::from_str::<Value>(line).ok());
         entries.filter(|entry| entry["message"].as_str().is_some_and(|message| message.contains(words))).collect()
     }
 

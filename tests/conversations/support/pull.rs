@@ -162,7 +162,7 @@ impl<'w, F: Forge> PullRequest<'w, F> {
     }
 
     pub fn head(&self) -> String {
-        self.copy.git(&["rev-parse", &self.branch])
+        self.copy.tip(&self.branch)
     }
 
     #[track_caller]

@@ -95,17 +95,18 @@ impl fmt::Display for Reply {
     }
 }
 
-/// Keeps out of snapshots what differs from run to run, or between the engines.
+/// Keeps out of snapshots what differs from run to run, or between the engines. Every test compiles these patterns, so
+/// they have no Unicode classes, which are slow to compile in a debug build.
 pub(super) fn snapshot_settings(world: &Path) -> insta::Settings {
     let mut settings = insta::Settings::clone_current();
-    settings.add_filter(r"\A<!-- plangate:\S+ -->\n", "");
-    settings.add_filter(r"\n\n<sub>Audit record `\d+:[0-9a-f]{64}`</sub>", "");
+    settings.add_filter(r"\A<!-- plangate:[!-~]+ -->\n", "");
+    settings.add_filter(r"\n\n<sub>Audit record `[0-9]+:[0-9a-f]{64}`</sub>", "");
     settings.add_filter(&regex::escape(world.to_str().unwrap()), "[world]");
     settings.add_filter(r"`[0-9a-f]{7,40}`", "`[commit]`");
     settings.add_filter(r"<code>[0-9a-f]{7}<", "<code>[commit]<");
     settings.add_filter(r"\[id=[0-9a-f-]{36}\]", "[id]");
-    settings.add_filter(r"complete after \d+s", "complete after [time]");
-    settings.add_filter(r"export-state \d+", "export-state [id]");
+    settings.add_filter(r"complete after [0-9]+s", "complete after [time]");
+    settings.add_filter(r"export-state [0-9]+", "export-state [id]");
     settings.add_filter(r"OpenTofu|Terraform", "[engine]");
     settings
 }

@@ -22,17 +22,18 @@ impl WorkingCopy {
     pub(super) fn init_at(world: &Path, name: &str, files: &Files) -> Self {
         let copy = Self { world: world.to_owned(), dir: world.join(name) };
         std::fs::create_dir_all(&copy.dir).unwrap();
-        copy.git(&["init", "--initial-branch=main"]);
+        copy.git(&["-c", "init.defaultRefFormat=files", "init", "--initial-branch=main"]);
         copy.commit("main", files);
         copy
     }
 
     /// Adds a commit to `branch`, which starts from `main` if it is new. Returns the commit's id.
     pub fn commit(&self, branch: &str, files: &Files) -> String {
-        match self.git(&["branch", "--format=%(refname:short)"]) {
-            branches if branches.is_empty() => {}
-            branches if branches.lines().any(|known| known == branch) => drop(self.git(&["switch", branch])),
-            _ => drop(self.git(&["switch", "--create", branch, "main"])),
+        if self.read_ref("HEAD") != Some(format!("ref: refs/heads/{branch}")) {
+            match self.read_ref(&format!("refs/heads/{branch}")) {
+                Some(_) => self.git(&["switch", branch]),
+                None => self.git(&["switch", "--create", branch, "main"]),
+            };
         }
         files.write(&self.dir, &self.world);
         self.git(&["add", "--all"]);
@@ -40,7 +41,16 @@ impl WorkingCopy {
             self.git(&["update-index", "--add", "--cacheinfo", &format!("160000,{commit},{path}")]);
         }
         self.git(&["commit", "--message", &format!("Change {branch}")]);
-        self.git(&["rev-parse", "HEAD"])
+        self.tip(branch)
+    }
+
+    pub fn tip(&self, branch: &str) -> String {
+        self.read_ref(&format!("refs/heads/{branch}")).unwrap()
+    }
+
+    /// Tests ask for a head each time they poll, so this starts no `git`. Nothing packs this repository's refs.
+    fn read_ref(&self, name: &str) -> Option<String> {
+        Some(std::fs::read_to_string(self.dir.join(".git").join(name)).ok()?.trim_end().to_owned())
     }
 
     /// Adds a commit to `branch`, which `login` then pushes to the forge.

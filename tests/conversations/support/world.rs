@@ -356,7 +356,7 @@ impl<F: Forge> World<F> {
         let name = format!("clones/{}", remote.replace(|c: char| !c.is_ascii_alphanumeric(), "-"));
         let copy = WorkingCopy::init_at(&self.folder.path, &name, &files);
         copy.git(&["push", remote, "main"]);
-        copy.git(&["rev-parse", "HEAD"])
+        copy.tip("main")
     }
 
     /// From now on the people's commits and pushes go through the real `git-lfs`. The bot's git is not affected.
@@ -527,8 +527,8 @@ impl<F: Forge> World<F> {
     /// Waits until [`Self::inventory`] is `expected`.
     #[track_caller]
     pub fn assert_inventory(&self, expected: &[&str]) {
-        poll(|| (self.inventory() == expected).then_some(()));
-        assert_eq!(self.inventory(), expected);
+        let found = poll(|| Some(self.inventory()).filter(|rows| rows == expected));
+        assert_eq!(found.unwrap_or_else(|| self.inventory()), expected);
     }
 
     /// Runs `plangate doctor` with the bot's settings and `flags`. Returns whether it passed, and its output.

@@ -22,6 +22,6 @@ impl Merge {
             // GitHub makes new commits even where it could fast-forward, and `-x` sees to that.
             Self::Rebase => copy.git(&["cherry-pick", "-x", &format!("main..{branch}")]),
         };
-        copy.git(&["rev-parse", "main"])
+        copy.tip("main")
     }
 }

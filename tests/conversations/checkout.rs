@@ -167,8 +167,8 @@ fn git_asks_the_forge_again_only_for_a_large_push() {
             world.open(root(APP, &release).and(more.clone())).planned().assert_contains(&release);
             fetches() - before
         };
-        // A poll may ask the forge meanwhile.
-        assert_eq!((0..3).map(count).min(), Some(expected));
+        // A poll may ask the forge meanwhile, so a count that is too high gets another attempt.
+        assert_eq!((0..3).map(count).find(|count| *count <= expected), Some(expected));
     }
 }
 

@@ -9,7 +9,7 @@ fn with_disks(dir: &str) -> Files {
 #[test]
 fn state_edits_are_off_until_the_server_allows_them() {
     let world = World::start();
-    let pr = world.open_approved(with_disks(APP));
+    let pr = world.open_draft(with_disks(APP));
     pr.says("author", "/import terraform_data.service abc").assert_contains("This server does not allow `import`");
     pr.says("author", "atlantis state rm terraform_data.service").assert_contains("This server does not allow `state`");
 }

@@ -5,9 +5,7 @@ pub mod repository;
 use std::{io::IsTerminal, time::Duration};
 
 use self::repository::{assert_state, service_with_smoke_test, set};
-use crate::support::{
-    APP, Gitea, PROD, PullRequest, Reply, STAGE, World, eventually, file, get, next_second, required_env,
-};
+use crate::support::{APP, Gitea, PROD, PullRequest, Reply, STAGE, World, eventually, file, get, required_env};
 
 #[test]
 #[ignore = "it needs a Gitea of its own: run scripts/demo"]
@@ -146,7 +144,6 @@ fn stopped_on_the_way_to_prod(world: &World<Gitea>) {
     std::fs::remove_file(world.path("stage-shop-is-down")).unwrap();
     change.comment("author", &format!("/plan -d {STAGE}"));
     change.checked();
-    next_second();
     change.says("reviewer", "/approve -e stage");
     quote(change.says("author", "/apply -e stage")).assert_contains("Applied");
 

@@ -2,14 +2,15 @@
 
 use insta::assert_snapshot;
 
-use crate::support::{APP, DATA, World, file, resource, root};
+use crate::support::{APP, DATA, World, file, next_second, resource, root};
 
 #[test]
 fn the_saved_plan_is_applied_although_a_new_one_would_differ() {
     let world = World::start();
     let pr = world.open(root(APP, "unused").replacing("var.release", "plantimestamp()"));
     let reviewed = pr.planned();
-    // A review comes in a later second than the plan.
+    // `plantimestamp()` counts whole seconds, so only a plan of a later second would differ.
+    next_second();
     pr.approved_by("reviewer");
 
     pr.says("author", "/apply");

@@ -136,7 +136,7 @@ fn a_binary_named_atlantis_sets_the_atlantis_status_names() {
     let pr = world.open(root(APP, "v2"));
     pr.planned();
     let contexts = || world.forge.statuses(&pr.head()).into_iter().map(|status| status.context).collect::<Vec<_>>();
-    eventually("both statuses are set", || contexts().len() >= 2);
+    eventually("all statuses are set", || contexts().len() >= 3);
     assert_eq!(contexts(), ["atlantis/apply", "atlantis/approval", "atlantis/plan"]);
 }
 

@@ -119,7 +119,7 @@ fn the_token_file_is_read_again_when_it_changes() {
         .flag("--gh-token-file=token")
         .start();
     let pr = world.open(root(APP, "v2"));
-    eventually("the old token is refused", || world.bot().log().contains("401"));
+    eventually("the old token is refused", || world.bot().log().contains("401 Unauthorized"));
     std::fs::write(world.path("token"), format!("\u{feff}{}\r\n", world.forge.token())).unwrap();
     assert_eq!(pr.planned().roots(), [APP]);
 }

@@ -34,7 +34,7 @@ fn a_token_is_renewed_before_it_ends() {
     let world = World::start();
     as_an_app(&world, 5);
     world.open(root(APP, "v2")).planned();
-    assert!(world.forge.minted().len() > 1 && !world.bot().log().contains("401"));
+    assert!(world.forge.minted().len() > 1 && !world.bot().log().contains("401 Unauthorized"));
 }
 
 #[test]

@@ -79,7 +79,7 @@ fn a_token_that_is_renewed_during_an_apply_reaches_it_unless_the_apply_has_writt
     pr.comment("author", "/apply");
     eventually("the apply runs", || world.path("waiting").exists());
     tokens.iter().for_each(|name| std::fs::write(world.path(name), "renewed\n").unwrap());
-    eventually("the apply goes on", || !world.journal().is_empty());
+    pr.reply().assert_contains("Applied");
     assert_eq!(world.read("seen"), "own\nrenewed\n");
 }
 

@@ -23,7 +23,7 @@ fn a_wrong_or_empty_file_keeps_the_rules_and_a_changed_one_is_noticed() {
     for text in ["repos: [", "", "# Soon.\n", "repos:\n", &needs_a_key] {
         reload(&world, text, "the earlier rules stay in force");
     }
-    world.get_from_bot("/metrics").body.find(r#"plangate_rules_reloads_total{result="refused"} 5"#).unwrap();
+    assert!(world.get_from_bot("/metrics").body.contains(r#"plangate_rules_reloads_total{result="refused"} 5"#));
     pr.says("author", "/apply --when-ready").assert_contains("needs 2 approvals");
     assert_eq!(world.audited("rules_changed").len(), 0);
 

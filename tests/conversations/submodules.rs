@@ -106,7 +106,7 @@ fn a_cached_submodule_is_out_of_reach_once_it_is_no_longer_listed() {
 #[test]
 fn another_host_gets_no_credentials_and_its_outage_is_a_failure() {
     let world = World::builder().flag("--write-git-creds").start();
-    std::fs::write(world.path(".netrc"), "default login someone password of-the-machine\n").unwrap();
+    std::fs::write(world.path("home/.netrc"), "default login someone password of-the-machine\n").unwrap();
     let other = GitHub::start_in(&world.path("other-host"));
     let [public, private] = ["public/library", "acme/library"].map(|name| {
         let commit = world.publish(&other.add_repository(name), page(name));

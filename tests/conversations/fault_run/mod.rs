@@ -121,7 +121,7 @@ fn check_results(world: &World, pulls: &[Pull<'_>]) {
     println!("twice: {doubled} comments, {audited_twice} audit records");
     world.assert_trail_verifies();
     assert!(ends.len() >= applies);
-    assert_eq!((repeated, overlapping, untrue, audited_twice), (0, 0, 0, 0));
+    assert_eq!([repeated, overlapping, untrue, doubled, audited_twice], [0; 5]);
 }
 
 impl<'a> Pull<'a> {

@@ -62,8 +62,11 @@ fn places(world: &World, pr: &PullRequest<'_>, heads: &[String], listener: &Web)
         ("the server's log".to_owned(), world.bot().log()),
         ("the audit trail".to_owned(), world.run_cli(&["audit"])),
     ];
+    assert!(!links.is_empty(), "no comment links to a page");
     for (route, run) in links {
-        places.push((format!("the page {route}"), world.get_from_bot(&route).body));
+        let page = world.get_from_bot(&route);
+        assert_eq!(page.status, 200, "{route}");
+        places.push((format!("the page {route}"), page.body));
         places.extend(run.map(|run| (format!("the log of run {run}"), world.run_cli(&["log", &run]))));
     }
     for name in ["data/plangate.db", "data/plangate.db-wal"] {

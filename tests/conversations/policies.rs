@@ -60,11 +60,11 @@ fn in_prod_a_waiver_is_for_one_plan_file_and_can_be_taken_back() {
 fn a_pull_request_cannot_turn_off_replace_or_rewrite_its_policies() {
     let world = with_policies("repos: [{id: /.*/, allow_custom_workflows: true, allowed_overrides: [workflow, policy_check, custom_policy_check]}]").start();
     let project = format!("projects: [{{dir: {APP}, workflow: own, policy_check: false, custom_policy_check: true}}]");
-    let workflow = "workflows: {own: {plan: {steps: [run: ': >$WORLD/policies/main.rego || true', init, plan]}, policy_check: {steps: [run: echo fine]}}}";
+    let workflow = "workflows: {own: {plan: {steps: [run: 'cp /dev/null $WORLD/policies/main.rego || true', init, plan]}, policy_check: {steps: [run: echo fine]}}}";
     let files = root(APP, "beta")
         .and(atlantis_yaml(&format!("{project}\n{workflow}")))
         .and(file("live/dev/app/conftest.toml", "namespace = \"none\""));
-    let pr = world.open(files.replacing(": >$WORLD/policies/main.rego", "cp /dev/null $WORLD/policies/main.rego"));
+    let pr = world.open(files);
     pr.checked().assert_contains("runs a beta");
 }
 

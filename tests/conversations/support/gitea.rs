@@ -27,7 +27,7 @@ impl Gitea {
         Self::new_repository_in(&unique_name())
     }
 
-    /// The organisation `org` must not exist yet.
+    /// The organization `org` must not exist yet.
     pub fn new_repository_in(org: &str) -> Self {
         static PEOPLE: Once = Once::new();
         let gitea = Self { url: required_env("PLANGATE_TEST_GITEA_URL"), org: org.to_owned() };
@@ -166,11 +166,11 @@ impl Gitea {
         pull["number"].as_u64().unwrap()
     }
 
-    /// Gitea checks for conflicts in the background, and refuses to merge until it has.
     pub fn merge_pull(&self, pull: u64, login: &str) {
         self.merge_pull_by(pull, login, "merge");
     }
 
+    /// Gitea checks for conflicts in the background, and refuses to merge until it has.
     pub fn merge_pull_by(&self, pull: u64, login: &str, method: &str) {
         eventually("the pull request is mergeable", || self.read(&format!("/pulls/{pull}"))["mergeable"] == true);
         self.post_as(login, &format!("/pulls/{pull}/merge"), json!({ "Do": method }));

@@ -124,8 +124,7 @@ impl<'w, F: Forge> PullRequest<'w, F> {
         assert!(found.is_some(), "plangate/{stage} is {:?}. Unread:\n{}", self.status(stage), self.unread_text());
     }
 
-    /// The current text of one of the bot's comments, whether or not the test has read it. The first comment is number
-    /// 0.
+    /// The current text of one of the bot's comments, whether or not the test has read it. `index` starts at 0.
     pub fn comment_number(&self, index: usize) -> Reply {
         self.bots_comments().swap_remove(index)
     }

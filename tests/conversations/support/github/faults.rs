@@ -48,13 +48,13 @@ pub struct Faults {
 
 impl Faults {
     fn fault_for(&mut self, request: &Request) -> Option<Fault> {
-        self.writes += usize::from(request.method() != Method::GET && request.uri().path().starts_with("/api/v3"));
         let path = request.uri().path();
+        self.writes += usize::from(request.method() != Method::GET && path.starts_with("/api/v3"));
         if path.starts_with("/api/") {
             self.api_calls.push(format!("{} {path}", request.method()));
         }
         self.has_hung &= self.current.is_some();
-        let is_new_comment = request.method() == Method::POST && request.uri().path().ends_with("/comments");
+        let is_new_comment = request.method() == Method::POST && path.ends_with("/comments");
         let limited_for = self.limited_until.and_then(|until| until.checked_duration_since(Instant::now()));
         let fault = match (self.current, limited_for) {
             (_, Some(time)) => Fault::RateLimit { seconds: time.as_secs() + 1 },
@@ -65,8 +65,8 @@ impl Faults {
             (Some(fault @ Fault::HangOnce(part)), _) => {
                 (path.contains(part) && !std::mem::replace(&mut self.has_hung, true)).then_some(fault)?
             }
-            (Some(Fault::OutageOf(part)), _) => request.uri().path().contains(part).then_some(Fault::Outage)?,
-            (Some(Fault::RateLimitAfter { statuses }), _) if request.uri().path().contains("/statuses/") => {
+            (Some(Fault::OutageOf(part)), _) => path.contains(part).then_some(Fault::Outage)?,
+            (Some(Fault::RateLimitAfter { statuses }), _) if path.contains("/statuses/") => {
                 if statuses > 0 {
                     self.current = Some(Fault::RateLimitAfter { statuses: statuses - 1 });
                     return None;

@@ -33,6 +33,29 @@ pub fn command_line<'a>(comment: &'a str, bot_name: &BotName) -> Option<&'a str>
     is_ours.then_some(line)
 }
 
+/// The forge does not show these, so they are no part of what a reader takes the command to be.
+fn without_html_comments(line: &str) -> String {
+    let mut parts = line.split("<!--");
+    let first = parts.next();
+    first.into_iter().chain(parts.filter_map(|part| Some(part.split_once("-->")?.1))).collect()
+}
+
+/// As in Atlantis, a command can end in `# a remark`. A remark with a flag in it is not dropped, because a lost `-d` would
+/// widen the command. An emergency's reason keeps its `#` too.
+fn without_remark(line: &str) -> &str {
+    let Some((command, remark)) = line.split_once(" #") else { return line };
+    let has_a_flag = remark.split_whitespace().any(|word| word.starts_with('-') && word != "-");
+    let is_remark = !has_a_flag && !command.contains("--emergency") && split_words(command).is_some();
+    if is_remark { command } else { line }
+}
+
+/// Splits `line` as a shell would, except that `#` is a character like any other. Returns `None` for an unclosed quote.
+fn split_words(line: &str) -> Option<Vec<String>> {
+    const STAND_IN: &str = "\0";
+    let words = shlex::split(&line.replace('#', STAND_IN))?;
+    Some(words.iter().map(|word| word.replace(STAND_IN, "#")).collect())
+}
+
 impl Command {
     /// Returns `None` if the comment is not meant for this bot.
     pub fn parse(comment: &str, by: &Login, settings: &CommandSettings) -> Option<Result<Self, CommandError>> {
@@ -43,9 +66,9 @@ impl Command {
         if line.len() > MAX_LINE_BYTES {
             return Err(CommandError::TooLong);
         }
-        let line = line.split("<!--").next().unwrap_or(line).replace('\u{a0}', " ");
+        let line = without_html_comments(line).replace('\u{a0}', " ");
         let (line, skipped) = line.strip_prefix('/').map_or((line.as_str(), 1), |rest| (rest, 0));
-        let words = shlex::split(line).ok_or(CommandError::UnclosedQuote)?;
+        let words = split_words(without_remark(line)).ok_or(CommandError::UnclosedQuote)?;
         let Some((command, rest)) = words.get(skipped..).and_then(<[_]>::split_first) else {
             return Ok(Self::Help);
         };
@@ -246,6 +269,8 @@ mod tests {
             "`/apply -d 'eu west/db'`",
             "\u{feff}\r\n /apply -d 'eu west/db' \r\n\r\nit's ready",
             "/apply -d 'eu west/db' <!-- it's hidden -->",
+            "/apply <!-- -d hidden --> -d 'eu west/db' <!-- never closed",
+            "/apply -d 'eu west/db' # it's #12 - again",
         ] {
             assert_eq!(parse(comment), Some(Ok(Command::Apply(roots.clone(), ApplyOptions::default()))), "{comment:?}");
         }
@@ -273,6 +298,7 @@ mod tests {
         let unexpected = |word: &str| CommandError::Unexpected { command: CommandName::Apply, word: word.to_owned() };
         for (comment, error) in [
             ("/apply prod", unexpected("prod")),
+            ("/apply #12 -d a", unexpected("#12")),
             ("/apply -- -destroy", unexpected("-- -destroy")),
             ("/apply -d", CommandError::MissingValue { flag: "-d".into() }),
             ("/apply -d a -d b", CommandError::Repeated { flag: "-d".into() }),
@@ -284,6 +310,20 @@ mod tests {
             assert_eq!(parse(comment), Some(Err(error)), "{comment}");
         }
         assert!(matches!(parse("/plan -d ../x"), Some(Err(CommandError::BadValue { .. }))));
+    }
+
+    #[test]
+    fn a_number_sign_in_a_reason_drops_nothing() {
+        let roots = Selector { dir: Some(NamePattern::glob("db".parse().unwrap())), ..Selector::default() };
+        let options = ApplyOptions { mode: ApplyMode::Emergency("outage #42".into()), ..ApplyOptions::default() };
+        for comment in [
+            "/apply --emergency outage #42 -d db",
+            "/apply --emergency “outage #42” -d db",
+            "/apply -d db --emergency outage #42",
+            "/apply --emergency 'outage #42' -d db",
+        ] {
+            assert_eq!(parse(comment), Some(Ok(Command::Apply(roots.clone(), options.clone()))), "{comment}");
+        }
     }
 
     #[test]

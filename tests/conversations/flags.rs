@@ -127,9 +127,8 @@ fn the_token_file_is_read_again_when_it_changes() {
 #[test]
 fn with_a_certificate_the_server_serves_https() {
     let Certificate { chain, key } = Certificate::self_signed();
-    let files = file("chain.pem", chain).and(file("key.pem", key));
-    let world =
-        World::builder().server_files(files).flag("--ssl-cert-file=chain.pem").flag("--ssl-key-file=key.pem").start();
+    let files = file("chain.pem", chain).and(file("key.pem", key)).and(file("flags.yaml", "ssl-cert-file: chain.pem"));
+    let world = World::builder().server_files(files).flag("--config=flags.yaml").flag("--ssl-key-file=key.pem").start();
     let url = format!("{}/healthz", world.bot().url().replace("http:", "https:"));
     let mut curl = Command::new("curl");
     curl.args(["--disable", "--silent", "--show-error", "--noproxy", "*", &url, "--cacert"])

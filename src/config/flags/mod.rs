@@ -93,10 +93,10 @@ pub struct HttpFlags {
     #[arg(long, value_name = "URL", value_parser = web_address)]
     pub atlantis_url: Option<url::Url>,
     /// Serve HTTPS, with this certificate chain in PEM
-    #[arg(long, value_name = "FILE", requires = "ssl_key_file")]
+    #[arg(long, value_name = "FILE")]
     pub ssl_cert_file: Option<PathBuf>,
     /// The private key for --ssl-cert-file
-    #[arg(long, value_name = "FILE", requires = "ssl_cert_file")]
+    #[arg(long, value_name = "FILE")]
     pub ssl_key_file: Option<PathBuf>,
     /// Turn on /api for callers that send this secret as X-Atlantis-Token
     #[arg(long, value_name = "SECRET")]

@@ -51,11 +51,13 @@ impl LocalRepository {
     }
 }
 
-/// The repository that the remote `origin` names. A host without a dot is an alias of SSH, which the forge does not know.
+/// The repository that the remote `origin` names. Over SSH, a host can be an alias such as `github.com-work`, or another
+/// machine than the forge's own. Rules for such a name would never apply, so only two hosts are believed there.
 pub fn origin() -> Option<Repo> {
     let output = std::process::Command::new("git").args(["remote", "get-url", "origin"]).output().ok()?;
     let url = parse_git_url(str::from_utf8(&output.stdout).ok()?.trim())?;
-    let host = url.host_str().filter(|host| host.contains('.') || *host == "localhost")?;
+    let is_http = matches!(url.scheme(), "http" | "https");
+    let host = url.host_str().filter(|host| is_http || ["github.com", "gitlab.com"].contains(host))?;
     let path = url.path().trim_matches('/');
     format!("{host}/{}", path.strip_suffix(".git").unwrap_or(path)).parse().ok()
 }

@@ -70,6 +70,20 @@ impl Checkout {
 }
 
 #[test]
+fn the_rules_are_for_all_repositories_where_origin_may_not_have_the_forges_host() {
+    let checkout = Checkout::usual();
+    for (origin, id) in [
+        ("git@github.com:acme/infra.git", "id: github.com/acme/infra"),
+        ("git@github.com-work:acme/infra.git", "id: /.*/"),
+        ("ssh://git@ssh.github.com:443/acme/infra", "id: /.*/"),
+    ] {
+        checkout.copy.git(&["remote", "set-url", "origin", origin]);
+        checkout.init(&["--force"]);
+        assert!(checkout.rules().contains(id), "{origin}: {}", checkout.rules());
+    }
+}
+
+#[test]
 fn init_writes_the_environments_that_it_finds() {
     let others = ["live/eu/app", "qa/app", "global/dns", "accounts/acme-production/[db]"];
     let files = [APP, STAGE, PROD].into_iter().chain(others).map(|dir| root(dir, "v1")).reduce(Files::and);

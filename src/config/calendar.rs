@@ -141,7 +141,8 @@ impl TryFrom<String> for DateOrTime {
                 return None;
             }
             let start: DateTime = text.parse().ok()?;
-            Some(Self { start, end: if text.contains(':') { start } else { start.tomorrow().ok()? } })
+            let has_a_time = text.contains(['T', 't', ' ']);
+            Some(Self { start, end: if has_a_time { start } else { start.tomorrow().ok()? } })
         };
         parse().ok_or_else(|| format!("{text} is not a date: write one such as 2026-12-24 or 2026-12-24T18:00"))
     }

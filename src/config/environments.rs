@@ -313,6 +313,7 @@ mod tests {
             ("{name: b, windows: [{days: [someday], from: '09:00', to: '17:00'}]}", "someday is not a day"),
             ("{name: b, windows: [{from: '09:00', to: '9:00'}]}", "opens and closes at the same time"),
             ("{name: b, freezes: [{from: 2027-01-02, to: 2026-12-24}]}", "ends before it begins"),
+            ("{name: b, freezes: [{from: 2026-12-24T19, to: 2026-12-24T18}]}", "ends before it begins"),
             ("{name: b, freezes: [{from: 24.12.2026, to: 2027-01-02}]}", "24.12.2026 is not a date"),
         ] {
             let file = format!(

@@ -2,7 +2,7 @@
 
 use insta::assert_snapshot;
 
-use crate::support::{APP, DATA, Files, World, address_output, failure_in, reader_of, root};
+use crate::support::{APP, DATA, Files, World, address_output, eventually, failure_in, reader_of, root};
 
 fn data(release: &str, address: &str) -> Files {
     root(DATA, release).and(address_output(DATA, address))
@@ -103,6 +103,19 @@ fn a_root_that_cannot_plan_yet_is_planned_once_the_layer_below_is_applied() {
     pr.approved_by("reviewer");
     pr.says("author", "/apply");
     assert_eq!(world.journal(), ["live/dev/data v1", "live/dev/app v1"]);
+}
+
+#[test]
+fn a_reader_that_the_base_gains_is_deferred_also_after_the_plans_comment_has_been_deleted() {
+    let world = World::builder().with(data("v1", "old")).start();
+    world.apply_by_hand(DATA, data("v1", "old"));
+    let pr = world.open(data("v1", "new"));
+    pr.planned();
+    pr.assert_success("plan");
+    world.restart_bot_later("+31d");
+    eventually("the cleanup", || world.sql(&["SELECT COUNT(*) FROM reports".to_owned()]) == Some(0));
+    world.push("maintainer", "main", reader_of(APP, DATA));
+    pr.assert_status("plan", "success: 2 roots planned");
 }
 
 #[test]

@@ -29,7 +29,7 @@ impl SubjectTx {
         let below = self.unapplied_below(reader);
         let lower: Vec<_> = reader.below.iter().filter_map(|lower| self.subject.entries.get(lower)).collect();
         let reads_applied_outputs = lower.iter().any(|lower| lower.applied.is_some());
-        let report = lower.iter().filter_map(|lower| lower.plan_report).max();
+        let report = lower.iter().filter_map(|lower| self.recent_plan_report(lower)).max();
 
         self.owe_merge_beyond_inputs(reader);
         self.add_reader_to_standing_request(pull, reader);
@@ -45,6 +45,19 @@ impl SubjectTx {
             self.queue_tx.write_line(report, &reader.id, RootLine::ReadsChangedOutput { below });
         }
         true
+    }
+
+    /// The comment with the root's plan, unless it may be old enough to have been deleted from the database.
+    fn recent_plan_report(&self, entry: &RootEntry) -> Option<ReportId> {
+        let (report, now) = (entry.plan_report?, self.queue_tx.now);
+        let is_recent = matches!(entry.status, RootStatus::Planning(_))
+            || entry.plan().is_some_and(|plan| !plan.is_expired_at(now))
+            || self
+                .subject
+                .header
+                .living_comment
+                .is_some_and(|living| living.report <= report && living.is_recent(now));
+        is_recent.then_some(report)
     }
 
     /// Keeps the readers of `lower` affected from now on, because its apply is about to change what they read.

@@ -283,15 +283,8 @@ impl Workdir {
 
     pub async fn remove(&self) {
         let dir = self.dir.clone();
-        let removed = crate::fault::blocking(move || {
-            // Some tools, Go among them, leave folders that even their owner may not write.
-            std::fs::remove_dir_all(&dir).or_else(|_| make_writable(&dir).and_then(|()| std::fs::remove_dir_all(&dir)))
-        });
-        match removed.await {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                tracing::error!(dir = %self.dir.display(), %error, "cannot remove a run's folder, which may hold secrets");
-            }
-            _ => {}
+        if let Err(error) = crate::fault::blocking(move || crate::system::disk::remove(&dir)).await {
+            tracing::error!(dir = %self.dir.display(), %error, "cannot remove a run's folder, which may hold secrets");
         }
     }
 }
@@ -307,10 +300,4 @@ fn short_link_to(dir: &Path, home: &ServerHome) -> io::Result<ShortLink> {
              server write to its home, /var/tmp or /tmp, or give a --data-dir of at most 70 bytes",
         )
     })
-}
-
-fn make_writable(dir: &Path) -> io::Result<()> {
-    use std::os::unix::fs::PermissionsExt;
-    let mut folders = walkdir::WalkDir::new(dir).into_iter().flatten().filter(|found| found.file_type().is_dir());
-    folders.try_for_each(|folder| std::fs::set_permissions(folder.path(), std::fs::Permissions::from_mode(0o700)))
 }

@@ -14,7 +14,7 @@ use std::{
 
 use super::{
     CheckoutRepo, CheckoutSpec, GitCommand, LfsFile, bytes,
-    file_index::{Changes, FileIndex, remove, remove_empty_folders_above},
+    file_index::{Changes, FileIndex, remove_empty_folders_above},
     git_dir,
     git_index::GitIndex,
     spec,
@@ -26,7 +26,7 @@ use crate::{
         terraform::{MissingPath, MissingReason},
     },
     fault::{Fault, blocking},
-    system::sandbox::Sandbox,
+    system::{disk::remove, sandbox::Sandbox},
 };
 
 const READ_TREE: [&str; 4] = ["read-tree", "--reset", "-u", "--no-recurse-submodules"];

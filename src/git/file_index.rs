@@ -6,19 +6,16 @@
 
 use std::{
     collections::HashMap,
-    fs,
-    fs::{Metadata, Permissions},
+    fs::{self, Metadata},
     hash::{BuildHasher, RandomState},
     io,
-    os::unix::{
-        ffi::OsStrExt,
-        fs::{MetadataExt, PermissionsExt},
-    },
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
-use super::walk::{Entry, walk};
+use super::walk::{Entry, name_of, walk};
+use crate::system::disk::remove;
 
 /// The coarsest file systems keep times in steps of two seconds.
 const MAX_CLOCK_TICK: Duration = Duration::from_millis(2100);
@@ -52,7 +49,8 @@ impl FileIndex {
     /// Records every file under `top`. Returns only once any further write would be noticed.
     pub fn record(top: &Path) -> io::Result<Self> {
         let mut index = Self::default();
-        let describe = |entry: &Entry| (index.key_of(entry), index.fingerprint(entry), change_time(&entry.metadata));
+        let describe =
+            |entry: &Entry| (index.key_of(entry.name()), index.fingerprint(entry), change_time(&entry.metadata));
         let top_entry = Entry::top(top)?;
         let own = vec![describe(&top_entry)];
         let found = walk(top_entry, |found: &mut Vec<_>, _, children| {
@@ -75,7 +73,7 @@ impl FileIndex {
             for step in path.ancestors().collect::<Vec<_>>().into_iter().rev().skip(1) {
                 let found = if is_in_a_folder { Entry::below(top, step)? } else { None };
                 is_in_a_folder = found.as_ref().is_some_and(|entry| entry.metadata.is_dir());
-                let key = index.key.hash_one(Path::new("/").join(step).as_os_str().as_bytes());
+                let key = self.key_of(&name_of(step));
                 match found {
                     Some(entry) => {
                         newest = newest.max(change_time(&entry.metadata));
@@ -97,7 +95,7 @@ impl FileIndex {
         let found = walk(top, |(written, known): &mut (Vec<_>, usize), _, children| {
             children.retain(|child| !child.is_git_dir());
             children.retain(|child| {
-                let is_known = self.entries.contains_key(&self.key_of(child));
+                let is_known = self.entries.contains_key(&self.key_of(child.name()));
                 let is_a_known_folder = is_known && child.metadata.is_dir();
                 *known += usize::from(is_known);
                 if !is_a_known_folder && !self.has(child) {
@@ -140,12 +138,12 @@ impl FileIndex {
         Ok(unchanged == self.count() && found.iter().all(|found| found.emptied.is_empty()))
     }
 
-    fn key_of(&self, entry: &Entry) -> u64 {
-        self.key.hash_one(entry.name())
+    fn key_of(&self, name: &[u8]) -> u64 {
+        self.key.hash_one(name)
     }
 
     fn has(&self, entry: &Entry) -> bool {
-        self.entries.get(&self.key_of(entry)).is_some_and(|known| *known == self.fingerprint(entry))
+        self.entries.get(&self.key_of(entry.name())).is_some_and(|known| *known == self.fingerprint(entry))
     }
 
     fn fingerprint(&self, Entry { path, metadata, .. }: &Entry) -> u64 {
@@ -177,20 +175,6 @@ fn change_time(metadata: &Metadata) -> (i64, i64) {
 
 pub fn remove_empty_folders_above(path: &Path, top: &Path) {
     _ = path.ancestors().skip(1).take_while(|folder| *folder != top).try_for_each(fs::remove_dir);
-}
-
-/// Removes a file, a symlink or a whole folder, if it is there.
-pub fn remove(path: &Path) -> io::Result<()> {
-    match path.symlink_metadata() {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        Ok(found) if found.is_dir() => fs::remove_dir_all(path).or_else(|_| {
-            // Some tools, Go among them, leave folders that even their owner may not write.
-            let folders = walkdir::WalkDir::new(path).into_iter().flatten().filter(|found| found.file_type().is_dir());
-            folders.for_each(|folder| _ = fs::set_permissions(folder.path(), Permissions::from_mode(0o700)));
-            fs::remove_dir_all(path)
-        }),
-        _ => fs::remove_file(path),
-    }
 }
 
 #[cfg(test)]

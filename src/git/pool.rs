@@ -12,14 +12,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Checkout, CheckoutRepo, CheckoutSpec, checkout::CheckoutRecord, file_index::remove};
+use super::{Checkout, CheckoutRepo, CheckoutSpec, checkout::CheckoutRecord};
 use crate::{
     domain::{
         base::{EnvName, RequestId},
         terraform::MissingReason,
     },
     fault::{Fault, blocking},
-    system::{sandbox::Sandbox, sync::lock},
+    system::{disk::remove, sandbox::Sandbox, sync::lock},
 };
 
 const MAX_IDLE_TIME: Duration = Duration::from_secs(24 * 3600);

@@ -63,6 +63,11 @@ impl Entry {
     }
 }
 
+/// What [`Entry::name`] is for the entry at `path` from the top, whether or not that exists.
+pub fn name_of(path: &Path) -> Vec<u8> {
+    [b"/", path.as_os_str().as_bytes()].concat()
+}
+
 /// Calls `visit` with each folder and its children, and goes on into the folders that it leaves among those. No symlink
 /// is followed. Each thread collects into a `T` of its own.
 pub fn walk<T: Default + Send>(

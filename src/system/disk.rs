@@ -1,17 +1,30 @@
 //! Removing files, and coping with a full disk.
 
-use std::{fs, io, path::Path, time::Duration};
+use std::{
+    fs::{self, Permissions},
+    io,
+    os::unix::fs::PermissionsExt,
+    path::Path,
+    time::Duration,
+};
+
+use walkdir::WalkDir;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 /// A program that has failed for lack of space has often removed its half-written files, so some space is free again.
 const NEARLY_FULL_BYTES: u64 = 64 << 20;
 
-/// Removes whatever is at `path`, without following a symlink.
+/// Removes the file, symlink or whole folder at `path`, if there is one. This function blocks.
 pub fn remove(path: &Path) -> io::Result<()> {
     match path.symlink_metadata() {
-        Ok(found) if found.is_dir() => fs::remove_dir_all(path),
-        Ok(_) => fs::remove_file(path),
-        Err(_) => Ok(()),
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(()),
+        Ok(found) if found.is_dir() => fs::remove_dir_all(path).or_else(|_| {
+            // Some tools, Go among them, leave folders that even their owner may not write.
+            let folders = WalkDir::new(path).into_iter().flatten().filter(|found| found.file_type().is_dir());
+            folders.for_each(|folder| _ = fs::set_permissions(folder.path(), Permissions::from_mode(0o700)));
+            fs::remove_dir_all(path)
+        }),
+        _ => fs::remove_file(path),
     }
 }
 

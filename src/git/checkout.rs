@@ -85,25 +85,39 @@ impl Checkout {
             Some(earlier) => checkout.in_sandbox(move |top| earlier.files.remove_changes(top)).await?,
             None => false,
         };
-        if let Some(earlier) = earlier.clone().filter(|earlier| is_whole && earlier.has_the_files_of(spec)) {
-            for repo in &spec.repos {
-                checkout.write_git_dir(repo, earlier.git_indexes.get(&repo.path).cloned()).await?;
+        checkout.record = match (earlier, &spec.repos[..]) {
+            (Some(earlier), _) if is_whole && earlier.has_the_files_of(spec) => checkout.keep(earlier, spec).await?,
+            (Some(earlier), [repo])
+                if is_whole && has_only_plain_files(&earlier.repos) && has_only_plain_files(&spec.repos) =>
+            {
+                checkout.switch(earlier, repo).await?.into()
             }
-            return Ok(Self { record: earlier, ..checkout });
+            (earlier, _) => checkout.write_all(earlier, spec).await?.into(),
+        };
+        Ok(checkout)
+    }
+
+    /// Keeps the files of an unchanged checkout that has the commits of `spec`, and gives each repository a new `.git`.
+    async fn keep(&self, earlier: Arc<CheckoutRecord>, spec: &CheckoutSpec) -> io::Result<Arc<CheckoutRecord>> {
+        for repo in &spec.repos {
+            self.write_git_dir(repo, earlier.git_indexes.get(&repo.path).cloned()).await?;
         }
-        if let (Some(earlier), [repo]) = (earlier.clone(), &spec.repos[..])
-            && is_whole
-            && [&earlier.repos, &spec.repos].into_iter().all(|repos| has_only_plain_files(repos))
-        {
-            return Ok(Self { record: checkout.switch(earlier, repo).await?.into(), ..checkout });
-        }
+        Ok(earlier)
+    }
+
+    /// Writes each repository of `spec`, over what is left of an `earlier` checkout, and records every file.
+    async fn write_all(
+        &mut self,
+        earlier: Option<Arc<CheckoutRecord>>,
+        spec: &CheckoutSpec,
+    ) -> Result<CheckoutRecord, Fault> {
         let record = earlier.clone();
         let repos = spec.repos.clone();
-        let set_aside = checkout.in_sandbox(move |top| clear_for(top, record.as_deref(), &repos)).await?;
+        let set_aside = self.in_sandbox(move |top| clear_for(top, record.as_deref(), &repos)).await?;
         let set_aside = Arc::new(set_aside);
         let mut record = CheckoutRecord::default();
         for repo in &spec.repos {
-            if checkout
+            if self
                 .missing_paths
                 .iter()
                 .any(|missing| repo.path.folders().any(|folder| folder == missing.path.as_str()))
@@ -112,7 +126,7 @@ impl Checkout {
             }
             let usable = earlier.as_ref().filter(|earlier| earlier.can_update_to(repo));
             let git_index = usable.and_then(|earlier| earlier.git_indexes.get(&repo.path).cloned());
-            match checkout.write_part(repo, git_index, set_aside.clone()).await {
+            match self.write_repo(repo, git_index, set_aside.clone()).await {
                 Ok(git_index) => {
                     record.git_indexes.insert(repo.path.clone(), git_index.into());
                     record.repos.push(repo.clone());
@@ -120,16 +134,14 @@ impl Checkout {
                 // If there is an earlier checkout, that may be the cause, so the caller tries again without it.
                 Err(Fault::Broken(error)) if !repo.path.is_top() && earlier.is_none() => {
                     repo.mirror.discard().await;
-                    checkout
-                        .missing_paths
+                    self.missing_paths
                         .push(MissingPath { path: repo.path.clone(), cause: MissingReason::Unwritable { error } });
                 }
                 Err(fault) => return Err(fault),
             }
         }
-        record.files = checkout.in_sandbox(FileIndex::record).await?;
-        checkout.record = record.into();
-        Ok(checkout)
+        record.files = self.in_sandbox(FileIndex::record).await?;
+        Ok(record)
     }
 
     /// Updates an unchanged checkout to the commit of `repo`. Only the files in which the two commits differ are written
@@ -155,7 +167,7 @@ impl Checkout {
     }
 
     /// Returns git's index, as it is while the LFS files are still pointers.
-    async fn write_part(
+    async fn write_repo(
         &self,
         repo: &CheckoutRepo,
         git_index: Option<Arc<GitIndex>>,

@@ -1,10 +1,6 @@
 //! Reads a branch's history along its first parents, where a merge is one commit.
 
-use super::{
-    Repository, bytes, failure, records,
-    repository::{file_of, path_of},
-    run, text,
-};
+use super::{Repository, failure, run, text};
 use crate::{
     domain::{
         base::{Sha, Tree},
@@ -46,15 +42,8 @@ impl Repository {
     pub async fn changes_along(&self, line: &[Sha]) -> Result<Vec<ChangedCommit>, Fault> {
         let mut commits = Vec::new();
         for pair in line.windows(2) {
-            let flags = ["diff-tree", "-r", "-z", "--no-renames", "--no-relative", "--ignore-submodules=none"];
-            let listing = bytes(self.command(flags.into_iter().chain(pair.iter().map(Sha::as_str)))).await?;
-            let records: Vec<_> = records(&listing).map(String::from_utf8_lossy).collect();
-            let files = records.chunks_exact(2).filter_map(|record| {
-                let [old_mode, mode, old_blob, blob, _] = record[0][1..].split(' ').collect::<Vec<_>>()[..] else {
-                    return None;
-                };
-                Some((path_of(&record[1])?, file_of(mode, blob).or_else(|| file_of(old_mode, old_blob))?))
-            });
+            let changes = self.changed_files(pair[0].as_str(), pair[1].as_str()).await?;
+            let files = changes.into_iter().filter_map(|change| Some((change.path, change.after.or(change.before)?)));
             commits.push(ChangedCommit { id: pair[1].clone(), files: Tree(files.collect()) });
         }
         Ok(commits)

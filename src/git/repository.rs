@@ -34,6 +34,13 @@ pub struct Commit {
     pub tree: TreeId,
 }
 
+/// A file in which two trees differ. It is `None` in a tree that lacks it.
+pub(super) struct FileChange {
+    pub path: RepoPath,
+    pub before: Option<TreeEntry>,
+    pub after: Option<TreeEntry>,
+}
+
 /// The files in which a merge has conflicts.
 #[derive(Debug)]
 pub struct Conflict(pub Vec<RepoPath>);
@@ -132,28 +139,32 @@ impl Repository {
     /// Reads a tree as a difference from a known tree. If they are alike, this is quicker than [`Self::tree`], and they
     /// share their paths in memory.
     pub async fn tree_from(&self, id: &TreeId, (known_id, known): (&TreeId, &Tree)) -> Result<Tree, Fault> {
-        let listing = bytes(self.command([
-            "diff-tree",
-            "-r",
-            "-z",
-            "--no-renames",
-            "--no-relative",
-            "--ignore-submodules=none",
-            &known_id.0,
-            &id.0,
-        ]))
-        .await?;
         let mut tree = known.clone();
-        let mut records = records(&listing).map(String::from_utf8_lossy);
-        while let Some((about, path)) = records.next().zip(records.next()) {
-            let fields: Vec<_> = about.split(' ').collect();
-            let (Some(path), [_, mode, _, blob, _]) = (path_of(&path), &fields[..]) else { continue };
-            _ = match file_of(mode, blob) {
+        for FileChange { path, after, .. } in self.changed_files(&known_id.0, &id.0).await? {
+            _ = match after {
                 Some(file) => tree.0.insert(path, file),
                 None => tree.0.remove(&path),
             };
         }
         Ok(tree)
+    }
+
+    /// Compares two trees or commits. A renamed file counts as one that is removed and one that is added.
+    pub(super) async fn changed_files(&self, before: &str, after: &str) -> Result<Vec<FileChange>, Fault> {
+        let diff =
+            ["diff-tree", "-r", "-z", "--no-renames", "--no-relative", "--ignore-submodules=none", before, after];
+        let listing = bytes(self.command(diff)).await?;
+        let records: Vec<_> = records(&listing).map(String::from_utf8_lossy).collect();
+        let changes = records.chunks_exact(2).filter_map(|pair| {
+            let fields: Vec<_> = pair[0].strip_prefix(':')?.split(' ').collect();
+            let [old_mode, mode, old_blob, blob, _] = fields[..] else { return None };
+            Some(FileChange {
+                path: path_of(&pair[1])?,
+                before: file_of(old_mode, old_blob),
+                after: file_of(mode, blob),
+            })
+        });
+        Ok(changes.collect())
     }
 
     /// Reads the file at `path`, through any symlinks within the repository. For a file larger than `limit` it returns
@@ -194,7 +205,7 @@ impl Repository {
 }
 
 /// Returns `None` for a name such as `a/../b`, which git would not check out, and which must not pass for another file.
-pub(super) fn path_of(name: &str) -> Option<RepoPath> {
+fn path_of(name: &str) -> Option<RepoPath> {
     name.parse().ok().filter(|path: &RepoPath| path.as_str() == name)
 }
 
@@ -206,7 +217,7 @@ pub(super) fn listed_file(record: &[u8]) -> Option<(&[u8], TreeEntry)> {
 }
 
 /// Returns `None` for the mode that marks a deleted file in a diff.
-pub(super) fn file_of(mode: &str, blob: &str) -> Option<TreeEntry> {
+fn file_of(mode: &str, blob: &str) -> Option<TreeEntry> {
     let kind = match mode {
         "000000" => return None,
         "100755" => FileKind::Executable,

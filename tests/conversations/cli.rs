@@ -71,6 +71,11 @@ fn the_server_does_not_start_without_its_required_settings() {
         outcome(server_without_data_dir(home.path()).arg("--gh-webhook-secret= ")),
         without("PLANGATE_GH_WEBHOOK_SECRET")
     );
+    std::fs::write(home.path().join("flags.yaml"), "ssl-cert-file: chain.pem").unwrap();
+    assert_snapshot!(
+        outcome(server_without_data_dir(home.path()).arg("--config=flags.yaml")),
+        @"exit 1: plangate: HTTPS needs both --ssl-cert-file and --ssl-key-file: give the other one too, or neither"
+    );
 }
 
 #[test]

@@ -113,7 +113,7 @@ fn a_reader_that_the_base_gains_is_deferred_also_after_the_plans_comment_has_bee
     pr.planned();
     pr.assert_success("plan");
     world.restart_bot_later("+31d");
-    eventually("the cleanup", || world.sql(&["SELECT COUNT(*) FROM reports".to_owned()]) == Some(0));
+    eventually("the cleanup", || world.sql(&["SELECT COUNT(*) FROM reports"]) == Some(0));
     world.push("maintainer", "main", reader_of(APP, DATA));
     pr.assert_status("plan", "success: 2 roots planned");
 }

@@ -109,7 +109,7 @@ impl Checkouts {
     }
 
     /// Returns the paths in `source` for which a plain `git checkout` writes an empty folder or a pointer. Only the
-    /// repository's own commits is fetched, so a submodule's path stands for all that lies in it.
+    /// repository's own commit is fetched, so a submodule's path stands for all that lies in it.
     pub async fn submodules_and_lfs_files(&self, repo: &Repo, source: &Source) -> Result<Vec<RepoPath>, Fault> {
         let top = SpecBuilder::new(self, repo).await?.superproject(source).await?;
         let submodules = top.contents.submodules.iter().map(|submodule| submodule.path.clone());

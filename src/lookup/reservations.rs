@@ -53,7 +53,7 @@ struct FolderLock {
 enum Leftovers {
     Kill,
     /// What an apply has started may be part of what it deploys.
-    Spare,
+    Keep,
 }
 
 impl Reservations {
@@ -99,7 +99,7 @@ impl Reservations {
     pub async fn release_apply(&self, plan: PlanId) {
         let folder_lock = lock(&self.applies).remove(&plan);
         if let Some(folder_lock) = folder_lock {
-            _ = self.cleanups.spawn(folder_lock.clean_up(Leftovers::Spare)).await;
+            _ = self.cleanups.spawn(folder_lock.clean_up(Leftovers::Keep)).await;
         }
     }
 

@@ -46,7 +46,7 @@ impl Trees {
 
     /// The planned tree's directories that may have taken over the state of the `deleted` root. A root that `subject`
     /// plans anyway is left out, because its own plan tells.
-    pub fn possible_heirs(
+    pub fn possible_new_owners(
         &self,
         deleted: &Root,
         (backend, workspace): (&Backend, &Workspace),
@@ -54,10 +54,10 @@ impl Trees {
         config: &ServerConfig,
     ) -> Result<Vec<PossibleOwner>, Unplannable> {
         let (planned, repo): (&Snapshot, _) = (&self.planned, &subject.id.repo);
-        if let Some(heir) =
+        if let Some(new_owner) =
             deleted.state_key().and_then(|state| self.states_in_use(std::slice::from_ref(deleted)).remove(state))
         {
-            return Ok(vec![PossibleOwner::Known(heir)]);
+            return Ok(vec![PossibleOwner::Known(new_owner)]);
         }
         let diff = self.diff(config, repo);
         let (mut to_ask, mut owners) = (Vec::new(), Vec::new());

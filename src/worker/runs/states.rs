@@ -75,7 +75,7 @@ impl Runner {
         }
         let entry = self.store.inventory_entries(&pull.id.repo, [&root.id]).await?.remove(&root.id);
         let finding = match root.change {
-            RootChange::Removed if has_changes => comparison.heir(&root).await?,
+            RootChange::Removed if has_changes => comparison.new_owner(&root).await?,
             _ if may_duplicate_resources(&root, has_changes) => {
                 comparison.resources_elsewhere(&root, entry.as_ref()).await?
             }
@@ -119,23 +119,24 @@ impl Comparison<'_> {
     }
 
     /// Looks for a directory that still uses the state of the `deleted` root.
-    async fn heir(&self, deleted: &Root) -> Result<Option<StateFinding>, Failure> {
+    async fn new_owner(&self, deleted: &Root) -> Result<Option<StateFinding>, Failure> {
         let backend = (&self.report.backend, &self.report.workspace);
-        let heirs = self.trees().await?.possible_heirs(deleted, backend, self.subject, &self.runner.config.current());
+        let new_owners =
+            self.trees().await?.possible_new_owners(deleted, backend, self.subject, &self.runner.config.current());
         let mut finding = None;
-        for heir in heirs.map_err(|why| unplannable(&why))? {
-            let heir = match heir {
-                PossibleOwner::Known(heir) => return Ok(Some(StateFinding::MovedTo(heir))),
-                PossibleOwner::ToAsk(heir) => heir,
+        for new_owner in new_owners.map_err(|why| unplannable(&why))? {
+            let new_owner = match new_owner {
+                PossibleOwner::Known(new_owner) => return Ok(Some(StateFinding::MovedTo(new_owner))),
+                PossibleOwner::ToAsk(new_owner) => new_owner,
             };
-            match self.ask_engine(&heir).await? {
+            match self.ask_engine(&new_owner).await? {
                 Ok(Some(located)) if located.location == self.report.location => {
-                    return Ok(Some(StateFinding::MovedTo(heir.id)));
+                    return Ok(Some(StateFinding::MovedTo(new_owner.id)));
                 }
                 Ok(_) => {}
                 // A root that the pull request leaves as it is must not keep others from being deleted by being broken.
-                Err(_) if heir.base.is_default_branch_code => {}
-                Err(_) => finding = Some(StateFinding::MayHaveMovedTo(heir.id)),
+                Err(_) if new_owner.base.is_default_branch_code => {}
+                Err(_) => finding = Some(StateFinding::MayHaveMovedTo(new_owner.id)),
             }
         }
         Ok(finding)

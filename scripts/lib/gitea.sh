@@ -52,6 +52,8 @@ SQLITE_TIMEOUT = 20000
 
 [security]
 INSTALL_LOCK = true
+; Every push signs in with a password. These are random and thrown away, so a slow hash would protect nothing.
+PASSWORD_HASH_ALGO = pbkdf2\$16\$32
 
 [service]
 DISABLE_REGISTRATION = true

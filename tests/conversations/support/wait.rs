@@ -7,6 +7,8 @@ use std::{
 
 use jiff::Timestamp;
 
+const MAX_PAUSE: Duration = Duration::from_millis(500);
+
 thread_local! {
     /// Only a failing test waits this long, so the deadline can allow for a very busy machine.
     static DEADLINE: Cell<Duration> = const { Cell::new(Duration::from_secs(60)) };
@@ -16,7 +18,7 @@ thread_local! {
 /// From now on this test waits longer, and looks less often so that it leaves the cores to the runs.
 pub fn expect_slow_runs() {
     DEADLINE.set(Duration::from_secs(600));
-    POLL.set(Duration::from_millis(500));
+    POLL.set(MAX_PAUSE);
 }
 
 /// Calls `look` until it finds something. Returns `None` if the deadline passes first.
@@ -26,7 +28,8 @@ pub fn poll<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
         if let Some(found) = look() {
             return Some(found);
         }
-        std::thread::sleep(POLL.get());
+        // A look can start a process, so a long wait looks less often.
+        std::thread::sleep(POLL.get().max(started.elapsed() / 10).min(MAX_PAUSE));
     }
     None
 }

@@ -2,7 +2,7 @@
 
 use std::{io, net::SocketAddr, sync::Arc};
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use axum::Router;
 use axum_server::tls_rustls::{RustlsConfig, from_tcp_rustls};
 use tokio::net::TcpListener;
@@ -26,12 +26,7 @@ impl Listener {
     }
 
     async fn bind_port(flags: &HttpFlags, port: u16, flag: &str) -> anyhow::Result<Self> {
-        // Clap cannot check this pair, because it takes the values of the `--config` file for defaults.
-        let tls = match (&flags.ssl_cert_file, &flags.ssl_key_file) {
-            (Some(chain), Some(key)) => Some(tls::server(chain, key)?),
-            (None, None) => None,
-            _ => bail!("HTTPS needs both --ssl-cert-file and --ssl-key-file: give the other one too, or neither"),
-        };
+        let tls = flags.tls_files()?.map(|(chain, key)| tls::server(chain, key)).transpose()?;
         let socket = TcpListener::bind((flags.bind, port)).await;
         let socket =
             socket.with_context(|| format!("cannot listen on {}:{port}; choose another {flag}", flags.bind))?;

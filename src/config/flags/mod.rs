@@ -94,10 +94,10 @@ pub struct HttpFlags {
     pub atlantis_url: Option<url::Url>,
     /// Serve HTTPS, with this certificate chain in PEM
     #[arg(long, value_name = "FILE")]
-    pub ssl_cert_file: Option<PathBuf>,
+    ssl_cert_file: Option<PathBuf>,
     /// The private key for --ssl-cert-file
     #[arg(long, value_name = "FILE")]
-    pub ssl_key_file: Option<PathBuf>,
+    ssl_key_file: Option<PathBuf>,
     /// Turn on /api for callers that send this secret as X-Atlantis-Token
     #[arg(long, value_name = "SECRET")]
     api_secret: Option<SecretString>,
@@ -177,6 +177,16 @@ impl ServerFlags {
 }
 
 impl HttpFlags {
+    /// The certificate chain and its key, if the server is to serve HTTPS. Clap cannot check this pair, because it takes
+    /// the values of the `--config` file for defaults.
+    pub fn tls_files(&self) -> anyhow::Result<Option<(&Path, &Path)>> {
+        match (&self.ssl_cert_file, &self.ssl_key_file) {
+            (Some(chain), Some(key)) => Ok(Some((chain, key))),
+            (None, None) => Ok(None),
+            _ => bail!("HTTPS needs both --ssl-cert-file and --ssl-key-file: give the other one too, or neither"),
+        }
+    }
+
     pub fn webhook_url(&self) -> Option<String> {
         self.atlantis_url.as_ref().map(|url| format!("{}/events", url.as_str().trim_end_matches('/')))
     }

@@ -2,7 +2,7 @@
 //! threads. They start inside the caller's sandbox. All functions here block.
 
 use std::{
-    fs::{self, Metadata},
+    fs::{self, DirEntry, Metadata},
     io,
     num::NonZeroUsize,
     os::unix::ffi::OsStrExt,
@@ -16,6 +16,7 @@ use crate::system::sync::lock;
 /// Once this many folders are waiting, the other threads start.
 const FOLDERS_FOR_THREADS: usize = 64;
 const MAX_THREADS: usize = 4;
+const USUAL_CHILDREN: usize = 16;
 
 /// A file or folder of the checkout.
 pub struct Entry {
@@ -49,17 +50,27 @@ impl Entry {
     }
 
     fn children(&self) -> io::Result<Vec<Self>> {
-        let mut children = Vec::new();
+        let mut children = Vec::with_capacity(USUAL_CHILDREN);
         for child in fs::read_dir(&self.path)? {
             let child = child?;
             match child.metadata() {
-                Ok(metadata) => children.push(Self { path: child.path(), metadata, top_length: self.top_length }),
+                Ok(metadata) => {
+                    children.push(Self { path: self.path_of(&child), metadata, top_length: self.top_length })
+                }
                 // A script's background process may still be making and removing files.
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 Err(error) => return Err(error),
             }
         }
         Ok(children)
+    }
+
+    /// Unlike `DirEntry::path`, this never grows its buffer, for which the threads would wait on the allocator.
+    fn path_of(&self, child: &DirEntry) -> PathBuf {
+        let name = child.file_name();
+        let mut path = PathBuf::with_capacity(self.path.as_os_str().len() + 1 + name.len());
+        path.extend([self.path.as_os_str(), &name]);
+        path
     }
 }
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use crate::domain::{
     base::RepoPath,
     terraform::{
-        EngineStep, RootCondition, RootId, SAMPLE_FOLDERS, Step, Workflow, is_auto_loaded, is_hidden,
+        EngineStep, RootCondition, RootId, SAMPLE_FOLDERS, Step, Workflow, is_auto_loaded, is_code, is_hidden,
         is_named_as_a_backend_file, is_values, may_be_for_terragrunt, without_json,
     },
 };
@@ -39,6 +39,10 @@ pub struct UnusedValues {
 
 /// Whether `file`, among the own files of the root in `dir`, is of a kind that can belong to one environment.
 pub fn is_environment_file(file: &RepoPath, dir: &RepoPath) -> bool {
+    // Most files are code, and this spares them the rest.
+    if is_code(file) {
+        return false;
+    }
     let Ok(relative) = file.relative_to(dir).parse::<RepoPath>() else { return false };
     let is_loaded_anyway = is_auto_loaded(file) && relative.segments().count() == 1;
     let has_its_type = is_values(file) || may_be_for_terragrunt(file) || is_named_as_a_backend_file(&relative);

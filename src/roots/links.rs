@@ -37,7 +37,8 @@ impl Links {
     }
 
     pub fn follow(&self, path: &RepoPath) -> RepoPath {
-        self.through(path).pop().unwrap_or_else(|| path.clone())
+        let real = if self.0.is_empty() { None } else { self.through(path).pop() };
+        real.unwrap_or_else(|| path.clone())
     }
 
     /// The file that `path` leads to, if it leads to one.

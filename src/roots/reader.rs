@@ -3,7 +3,7 @@
 use std::{
     cell::RefCell,
     collections::{BTreeSet, HashMap},
-    hash::{BuildHasher, DefaultHasher, Hash, Hasher, RandomState},
+    hash::{BuildHasher, Hash, Hasher, RandomState},
     io,
     rc::Rc,
     sync::LazyLock,
@@ -41,7 +41,7 @@ pub struct Reader<'a> {
     blobs: &'a Blobs<'a>,
     documents: RefCell<Documents>,
     listings: RefCell<HashMap<RepoPath, Rc<Listing>>>,
-    fingerprints: RefCell<HashMap<(RepoPath, Aspect), u64>>,
+    folder_fingerprints: RefCell<HashMap<(RepoPath, Aspect), u64>>,
 }
 
 /// The names directly in a folder.
@@ -113,8 +113,8 @@ impl<'a> Blobs<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(tree: &'a Tree, links: &'a Links, blobs: &'a Blobs<'a>) -> Self {
-        let (documents, listings, fingerprints) = Default::default();
-        Self { tree, links, blobs, documents, listings, fingerprints }
+        let (documents, listings, folder_fingerprints) = Default::default();
+        Self { tree, links, blobs, documents, listings, folder_fingerprints }
     }
 
     /// Whether git has given every file that was asked for so far.
@@ -134,8 +134,12 @@ impl<'a> Reader<'a> {
     }
 
     pub fn listing(&self, dir: &RepoPath) -> Rc<Listing> {
-        let list = || Rc::new(self.tree.names_in(&self.links.follow(dir)).map(Box::from).collect::<Listing>());
+        let list = || Rc::new(self.names_in(dir).map(Box::from).collect::<Listing>());
         self.listings.borrow_mut().entry(dir.clone()).or_insert_with(list).clone()
+    }
+
+    fn names_in(&self, dir: &RepoPath) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.tree.names_in(&self.links.follow(dir))
     }
 
     /// Each file below `dir`, by its path from there.
@@ -147,21 +151,31 @@ impl<'a> Reader<'a> {
 
     /// A hash that is equal for two trees that agree in this aspect of `path`.
     pub fn fingerprint(&self, path: &RepoPath, aspect: Aspect) -> u64 {
-        let take = || {
-            let mut hasher: DefaultHasher = FINGERPRINTS.build_hasher();
-            match aspect {
-                Aspect::Entry => {
-                    let blob = self.links.open(self.tree, path).map(|file| &file.blob);
-                    (self.entry(path) as u8, self.links.follow(path), blob).hash(&mut hasher)
-                }
-                Aspect::Listing => self.listing(path).hash(&mut hasher),
-                Aspect::Descendants => {
-                    self.descendants(path).for_each(|(name, kind)| (name, kind as u8).hash(&mut hasher))
-                }
+        match aspect {
+            Aspect::Entry => {
+                let blob = self.links.open(self.tree, path).map(|file| &file.blob);
+                let entry = if blob.is_some() { Entry::File } else { self.entry(path) };
+                FINGERPRINTS.hash_one((entry as u8, self.links.follow(path), blob))
             }
+            Aspect::Listing => self.folder_fingerprint(path, aspect, || self.names_in(path)),
+            Aspect::Descendants => {
+                self.folder_fingerprint(path, aspect, || self.descendants(path).map(|(name, kind)| (name, kind as u8)))
+            }
+        }
+    }
+
+    /// Many roots can read one large folder, so its `items` are hashed only once.
+    fn folder_fingerprint<I: Iterator<Item: Hash>>(
+        &self,
+        dir: &RepoPath,
+        aspect: Aspect,
+        items: impl Fn() -> I,
+    ) -> u64 {
+        *self.folder_fingerprints.borrow_mut().entry((dir.clone(), aspect)).or_insert_with(|| {
+            let mut hasher = FINGERPRINTS.build_hasher();
+            items().for_each(|item| item.hash(&mut hasher));
             hasher.finish()
-        };
-        *self.fingerprints.borrow_mut().entry((path.clone(), aspect)).or_insert_with(take)
+        })
     }
 
     /// The file's text, or `None` if it is missing or cannot be read.

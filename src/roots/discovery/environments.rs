@@ -66,8 +66,11 @@ impl Discovery<'_> {
 
         // If there are pairs of values and backend files, the plain root and its workspaces have a state only if the
         // `backend` block names another one.
-        let state = self.index.state(plain).filter(|state| *state != StateLocation::Checkout);
-        if paired.iter().all(|root| state.is_some() && self.index.state(root) != state) {
+        let is_its_own = |state: StateLocation| {
+            state != StateLocation::Checkout
+                && paired.iter().all(|root| self.index.state(root).as_ref() != Some(&state))
+        };
+        if paired.is_empty() || self.index.state(plain).is_some_and(is_its_own) {
             let workspaces = files.take_workspaces(&plain.dir, &workflow);
             self.add_workspaces(plain, workspaces, &all, !paired.is_empty());
         }

@@ -29,8 +29,6 @@ pub async fn serve(flags: &ServerFlags) -> anyhow::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let hangup = signal(SignalKind::hangup())?;
-    // A wrong pair is refused before the server has touched its data.
-    flags.http.tls_files()?;
     let app = Arc::new(App::start(flags).await?);
     let engine = app.engine_tools.engines.get(&EngineRequirement::default()).await.map_err(anyhow::Error::msg)?;
     app.workdirs.startup_warning().inspect(|warning| tracing::warn!("{warning}"));

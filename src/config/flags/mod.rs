@@ -129,6 +129,7 @@ pub enum LogFormat {
 impl ServerFlags {
     pub fn config(&self, accounts: &[Account]) -> anyhow::Result<ServerConfig> {
         self.unsupported.check(self.storage.database_url.is_some())?;
+        self.http.tls_files()?;
         self.config_with(self.repos.read()?, accounts)
     }
 

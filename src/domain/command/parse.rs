@@ -33,20 +33,25 @@ pub fn command_line<'a>(comment: &'a str, bot_name: &BotName) -> Option<&'a str>
     is_ours.then_some(line)
 }
 
-/// The forge does not show these, so they are no part of what a reader takes the command to be.
-fn without_html_comments(line: &str) -> String {
-    let mut parts = line.split("<!--");
-    let first = parts.next();
-    first.into_iter().chain(parts.filter_map(|part| Some(part.split_once("-->")?.1))).collect()
+/// A command can end in `# a remark`, as in Atlantis, or in an HTML comment. A remark with a flag in it stays, and gets
+/// the command refused, because a lost `-d` would widen it. An emergency's reason keeps its `#` too.
+fn without_remark(line: &str) -> &str {
+    let begins_a_remark = |(command, rest): &(&str, &str)| {
+        let has_its_sign = rest.starts_with("<!--") || (rest.starts_with('#') && command.ends_with([' ', '\t']));
+        has_its_sign && split_words(command).is_some()
+    };
+    let mut places = line.match_indices(['#', '<']).map(|(at, _)| line.split_at(at));
+    let Some((command, remark)) = places.find(begins_a_remark) else { return line };
+    let is_in_a_reason = remark.starts_with('#') && command.contains("--emergency") && split_words(line).is_some();
+    if is_in_a_reason || has_a_flag(remark.trim_start_matches("<!--")) { line } else { command }
 }
 
-/// As in Atlantis, a command can end in `# a remark`. A remark with a flag in it is not dropped, because a lost `-d` would
-/// widen the command. An emergency's reason keeps its `#` too.
-fn without_remark(line: &str) -> &str {
-    let Some((command, remark)) = line.split_once(" #") else { return line };
-    let has_a_flag = remark.split_whitespace().any(|word| word.starts_with('-') && word != "-");
-    let is_remark = !has_a_flag && !command.contains("--emergency") && split_words(command).is_some();
-    if is_remark { command } else { line }
+/// Whether a word of `text` may be meant as a flag, also in quotes or with the long dash that a phone makes of `--`.
+fn has_a_flag(text: &str) -> bool {
+    text.split_whitespace().any(|word| {
+        let (signs, name) = word.split_at(word.find(char::is_alphanumeric).unwrap_or(0));
+        signs.ends_with(['-', '–', '—']) && name.starts_with(|first: char| first.is_ascii_alphabetic())
+    })
 }
 
 /// Splits `line` as a shell would, except that `#` is a character like any other. Returns `None` for an unclosed quote.
@@ -66,7 +71,7 @@ impl Command {
         if line.len() > MAX_LINE_BYTES {
             return Err(CommandError::TooLong);
         }
-        let line = without_html_comments(line).replace('\u{a0}', " ");
+        let line = line.replace('\u{a0}', " ");
         let (line, skipped) = line.strip_prefix('/').map_or((line.as_str(), 1), |rest| (rest, 0));
         let words = split_words(without_remark(line)).ok_or(CommandError::UnclosedQuote)?;
         let Some((command, rest)) = words.get(skipped..).and_then(<[_]>::split_first) else {
@@ -206,6 +211,11 @@ fn apply_options(words: &[&str]) -> Result<ApplyOptions, CommandError> {
                 if reason.is_empty() {
                     return Err(CommandError::EmergencyNeedsAReason);
                 }
+                // A `-d` that had slipped into the reason would make this an emergency for every root.
+                if has_a_flag(reason) {
+                    let expected = "a reason without flags (those go before it)";
+                    return Err(bad_value(flag, InvalidName::new(reason, expected)));
+                }
                 set_once(&mut mode, flag, ApplyMode::Emergency(reason.to_owned())).map_err(repeats_a_mode)?;
             }
             _ => return Err(CommandError::Unexpected { command: CommandName::Apply, word: word.to_owned() }),
@@ -269,8 +279,8 @@ mod tests {
             "`/apply -d 'eu west/db'`",
             "\u{feff}\r\n /apply -d 'eu west/db' \r\n\r\nit's ready",
             "/apply -d 'eu west/db' <!-- it's hidden -->",
-            "/apply <!-- -d hidden --> -d 'eu west/db' <!-- never closed",
-            "/apply -d 'eu west/db' # it's #12 - again",
+            "/apply -d 'eu west/db'<!--closed on the next line",
+            "/apply -d 'eu west/db'\t# it's #12 -- dev -> prod",
         ] {
             assert_eq!(parse(comment), Some(Ok(Command::Apply(roots.clone(), ApplyOptions::default()))), "{comment:?}");
         }
@@ -324,6 +334,27 @@ mod tests {
         ] {
             assert_eq!(parse(comment), Some(Ok(Command::Apply(roots.clone(), options.clone()))), "{comment}");
         }
+    }
+
+    #[test]
+    fn a_command_whose_selector_would_be_lost_is_refused() {
+        for comment in [
+            "/apply #12 '--dir=db'",
+            "/apply <!-- note --> -d db",
+            "/apply <!-- note -d db",
+            "/apply --emergency outage -ddb",
+            "/apply --emergency outage —dir db",
+            "/apply --emergency outage #-d db",
+            "/apply --emergency can't log in -d db it's urgent",
+        ] {
+            assert!(matches!(parse(comment), Some(Err(_))), "{comment}");
+        }
+    }
+
+    #[test]
+    fn a_remarks_signs_are_text_within_quotes() {
+        let Some(Ok(Command::Plan(scope))) = parse("/plan -- -var 'a=<!-- x --> #1' # note") else { panic!() };
+        assert!(scope.args.words().last().unwrap().ends_with("a=<!-- x --> #1"));
     }
 
     #[test]

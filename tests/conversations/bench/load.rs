@@ -15,8 +15,7 @@ fn writes_to_the_forge() {
         let world = World::start();
         let ((_, status), seconds) = timed(|| plan(&world, roots(count, "v1")));
         assert!(status.starts_with("success"), "{status}");
-        world.bot().terminate();
-        world.wait_for_bot_to_exit();
+        world.stop_bot();
         println!("a round of {count} roots: {} writes in {seconds:.1} s", world.forge.writes());
     }
 }

@@ -77,12 +77,13 @@ fn fill(world: &World, pulls: usize, runs: usize) -> i64 {
     let numbers = |count| format!("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {count})");
     let (pulls, runs) = (numbers(pulls), numbers(runs));
     let audit_row = format!("'{}', '{AUDIT_ROOT}'", AUDIT_RECORD.replace("ROOT", AUDIT_ROOT));
+    // Pull requests with one head would all read each other, for their statuses.
+    let with_own_head = |column| format!("replace({column}, cover ->> '$.seen.head', printf('%040d', i))");
+    let [cover, statuses, record] = ["cover", "statuses", "record"].map(with_own_head);
     world
         .sql(&[
-            format!(
-                "{pulls} INSERT INTO pulls (id, cover, statuses) SELECT id || '000' || i, cover, statuses FROM pulls, n"
-            ),
-            format!("{pulls} INSERT INTO entries SELECT pull || '000' || i, root, record FROM entries, n"),
+            format!("{pulls} INSERT INTO pulls (id, cover, statuses) SELECT id || '000' || i, {cover}, {statuses} FROM pulls, n"),
+            format!("{pulls} INSERT INTO entries SELECT pull || '000' || i, root, {record} FROM entries, pulls, n WHERE id = pull"),
             // Each past run belongs to a report of its own, because a real report has only the runs of one command.
             format!(
                 "{runs} INSERT INTO reports (id, pull, marker, heading, opened_at) \

@@ -2,18 +2,18 @@
 
 use crate::{
     domain::pull::{BranchAfterMerge, MergeMethod, MergeRefusal, PullRequest},
-    fault::{Fault, ShortRetries},
+    fault::{Failure, ShortRetries},
     forge::Forge,
 };
 
-/// Merges by the first of `methods` that the repository allows. The inner error is the forge's refusal.
-/// Returns `None` if the merge is to be tried again once the pipeline has ended.
+/// Merges by the first of `methods` that the repository allows. The user's error is the forge's refusal.
+/// Returns false if the merge is to be tried again once the pipeline has ended.
 pub async fn merge(
     forge: &dyn Forge,
     pull: &PullRequest,
     methods: &[MergeMethod],
     branch: BranchAfterMerge,
-) -> Result<Option<Result<(), String>>, Fault> {
+) -> Result<bool, Failure> {
     let mut first_refusal = None;
     for &method in methods {
         let mut retries = ShortRetries::default();
@@ -22,11 +22,11 @@ pub async fn merge(
             outcome = forge.merge(pull, method, branch).await?;
         }
         match outcome {
-            Ok(()) => return Ok(Some(Ok(()))),
-            Err(MergeRefusal::PipelineRuns) => return Ok(None),
+            Ok(()) => return Ok(true),
+            Err(MergeRefusal::PipelineRuns) => return Ok(false),
             Err(MergeRefusal::Method(cause)) => first_refusal = first_refusal.or(Some(cause)),
-            Err(MergeRefusal::NotNow(cause) | MergeRefusal::Final(cause)) => return Ok(Some(Err(cause))),
+            Err(MergeRefusal::NotNow(cause) | MergeRefusal::Final(cause)) => return Err(Failure::User(cause)),
         }
     }
-    Ok(Some(Err(first_refusal.unwrap_or_default())))
+    Err(Failure::User(first_refusal.unwrap_or_default()))
 }

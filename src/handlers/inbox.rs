@@ -17,7 +17,7 @@ use crate::{
         records::{Event, SubjectKind},
         rules::Rules,
     },
-    fault::{Fault, retry_outages},
+    fault::{Fault, retry_outages, split},
     forge::Forges,
     lookup::{Freshness, PullReader, TreeFetcher},
     store::{Acknowledgement, Delivery, PendingEvent, Store},
@@ -220,7 +220,11 @@ impl Inbox {
         }
         if context.should_merge(&subject, &lookups, config) {
             let methods = subject.merge_methods(config);
-            lookups.merge = automerge::merge(forge, &pull, &methods, subject.header.preferences.merged_branch).await?;
+            let merged = automerge::merge(forge, &pull, &methods, subject.header.preferences.merged_branch).await;
+            lookups.merge = match split(merged)? {
+                Ok(is_merged) => is_merged.then_some(Ok(())),
+                Err(refusal) => Some(Err(refusal)),
+            };
         }
 
         store.with_subject(id, Acknowledgement::Event(delivery), |tx| tx.handle_event(&context, &lookups)).await?;

@@ -66,14 +66,14 @@ async fn find_run(requester: &Requester, id: &str) -> Result<(RunRecord, Links, 
     // The queue is read first, so that a run which is not in it has its result.
     let (subject, queue) = store.snapshot(&record.subject).await?;
     let readable = requester.readable_repos(queue.repos_waited_for(|run| run.id == id)).await?;
-    let context = views::RunContext {
+    let data = views::BannerData {
         subject: &subject,
         queue: &queue,
         config: &requester.app.config.current(),
         readable: &readable,
         now: Timestamp::now(),
     };
-    let banner = RunBanner::new(&record, &store.result_of(&record).await?, &context, &links);
+    let banner = RunBanner::new(&record, &store.result_of(&record).await?, &data, &links);
     Ok((record, links, banner))
 }
 

@@ -36,7 +36,7 @@ pub use self::{
     question::{QuestionPage, digest_of_effect},
     root::{RootAddress, RootPage},
     root_search::{RootQuery, RootSearch},
-    run::{LOG_VERSION, LogExcerpt, RunBanner, RunContext, RunPage},
+    run::{BannerData, LOG_VERSION, LogExcerpt, RunBanner, RunPage},
 };
 
 pub const STYLE: &str = include_str!("../static/style.css");

@@ -164,8 +164,7 @@ impl PullData<'_> {
             });
         let top =
             failure.or_else(|| Some(render::progress(&Progress::of(subject, queue, config, self.now)?, spelling)));
-        let holds =
-            queue.holds.values().filter(|hold| hold.holder == subject.id && hold.hold_state == HoldState::Applied);
+        let holds = queue.holds_of(&subject.id).filter(|hold| hold.hold_state == HoldState::Applied);
         let held =
             Some(code_list(holds.map(|hold| &hold.root).collect::<BTreeSet<_>>())).filter(|list| !list.is_empty());
         let held = held.map(|roots| {

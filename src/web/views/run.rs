@@ -47,7 +47,7 @@ pub struct LogExcerpt {
 }
 
 /// How things stand now with a run's subject.
-pub struct RunContext<'a> {
+pub struct BannerData<'a> {
     pub subject: &'a SubjectState,
     pub queue: &'a Queue,
     pub config: &'a ServerConfig,
@@ -88,16 +88,16 @@ impl RunPage {
 impl HtmlSafe for RunBanner {}
 
 impl RunBanner {
-    pub fn new(record: &RunRecord, result: &RunResult, context: &RunContext<'_>, links: &Links) -> Self {
-        let spelling = Spelling::new(context.config, &record.subject.repo).for_reader_of(context.readable);
-        if let Some(run) = context.queue.runs.get(&record.id) {
-            let status = status::of_queued(run, spelling, context.now);
+    pub fn new(record: &RunRecord, result: &RunResult, data: &BannerData<'_>, links: &Links) -> Self {
+        let spelling = Spelling::new(data.config, &record.subject.repo).for_reader_of(data.readable);
+        if let Some(run) = data.queue.runs.get(&record.id) {
+            let status = status::of_queued(run, spelling, data.now);
             let notes = vec![status.why, status.asked];
             return Self { goes_on: true, color: status.color, result: status.word.to_owned(), notes, later_run: None };
         }
-        let entry = context.subject.entries.get(&record.root);
+        let entry = data.subject.entries.get(&record.root);
         let notes = match result {
-            RunResult::Line(line) => context.notes(record, line, entry, spelling),
+            RunResult::Line(line) => data.notes(record, line, entry, spelling),
             RunResult::Checks(..) | RunResult::Overwritten => Vec::new(),
         };
         let later_run = entry.and_then(|entry| entry.last_run).filter(|run| *run > record.id);
@@ -112,7 +112,7 @@ impl RunBanner {
     }
 }
 
-impl RunContext<'_> {
+impl BannerData<'_> {
     /// A comment's notes say what to do next, so they are left out once something else has happened to the root.
     fn notes(
         &self,

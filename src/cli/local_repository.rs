@@ -52,7 +52,8 @@ impl LocalRepository {
 }
 
 /// The repository that the remote `origin` names. Over SSH, a host can be an alias such as `github.com-work`, or another
-/// machine than the forge's own. Rules for such a name would never apply, so only two hosts are believed there.
+/// machine than the forge's own. Rules for such a name would never apply, so an SSH remote counts only if its host is
+/// github.com or gitlab.com.
 pub fn origin() -> Option<Repo> {
     let output = std::process::Command::new("git").args(["remote", "get-url", "origin"]).output().ok()?;
     let url = parse_git_url(str::from_utf8(&output.stdout).ok()?.trim())?;

@@ -16,6 +16,7 @@ use crate::system::sync::lock;
 /// Once this many folders are waiting, the other threads start.
 const FOLDERS_FOR_THREADS: usize = 64;
 const MAX_THREADS: usize = 4;
+/// The list of a folder's entries starts with this capacity, so that it rarely has to grow.
 const USUAL_CHILDREN: usize = 16;
 
 /// A file or folder of the checkout.
@@ -65,7 +66,7 @@ impl Entry {
         Ok(children)
     }
 
-    /// Unlike `DirEntry::path`, this never grows its buffer, for which the threads would wait on the allocator.
+    /// This is `DirEntry::path` without its reallocation. The allocator has one lock, which all threads wait for.
     fn path_of(&self, child: &DirEntry) -> PathBuf {
         let name = child.file_name();
         let mut path = PathBuf::with_capacity(self.path.as_os_str().len() + 1 + name.len());

@@ -39,7 +39,7 @@ pub struct UnusedValues {
 
 /// Whether `file`, among the own files of the root in `dir`, is of a kind that can belong to one environment.
 pub fn is_environment_file(file: &RepoPath, dir: &RepoPath) -> bool {
-    // Most files are code, and this spares them the rest.
+    // A file of code is never one, and most files are code, so this saves working out their relative paths.
     if is_code(file) {
         return false;
     }

@@ -129,6 +129,7 @@ pub enum LogFormat {
 impl ServerFlags {
     pub fn config(&self, accounts: &[Account]) -> anyhow::Result<ServerConfig> {
         self.unsupported.check(self.storage.database_url.is_some())?;
+        // This refuses a certificate without its key, or the reverse, before the server or `doctor` goes on.
         self.http.tls_files()?;
         self.config_with(self.repos.read()?, accounts)
     }

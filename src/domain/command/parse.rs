@@ -37,8 +37,8 @@ pub fn command_line<'a>(comment: &'a str, bot_name: &BotName) -> Option<&'a str>
 /// the command refused, because a lost `-d` would widen it. An emergency's reason keeps its `#` too.
 fn without_remark(line: &str) -> &str {
     let begins_a_remark = |(command, rest): &(&str, &str)| {
-        let has_its_sign = rest.starts_with("<!--") || (rest.starts_with('#') && command.ends_with([' ', '\t']));
-        has_its_sign && split_words(command).is_some()
+        let has_a_marker = rest.starts_with("<!--") || (rest.starts_with('#') && command.ends_with([' ', '\t']));
+        has_a_marker && split_words(command).is_some()
     };
     let mut places = line.match_indices(['#', '<']).map(|(at, _)| line.split_at(at));
     let Some((command, remark)) = places.find(begins_a_remark) else { return line };
@@ -49,16 +49,17 @@ fn without_remark(line: &str) -> &str {
 /// Whether a word of `text` may be meant as a flag, also in quotes or with the long dash that a phone makes of `--`.
 fn has_a_flag(text: &str) -> bool {
     text.split_whitespace().any(|word| {
-        let (signs, name) = word.split_at(word.find(char::is_alphanumeric).unwrap_or(0));
-        signs.ends_with(['-', '–', '—']) && name.starts_with(|first: char| first.is_ascii_alphabetic())
+        let (punctuation, name) = word.split_at(word.find(char::is_alphanumeric).unwrap_or(0));
+        punctuation.ends_with(['-', '–', '—']) && name.starts_with(|first: char| first.is_ascii_alphabetic())
     })
 }
 
 /// Splits `line` as a shell would, except that `#` is a character like any other. Returns `None` for an unclosed quote.
 fn split_words(line: &str) -> Option<Vec<String>> {
-    const STAND_IN: &str = "\0";
-    let words = shlex::split(&line.replace('#', STAND_IN))?;
-    Some(words.iter().map(|word| word.replace(STAND_IN, "#")).collect())
+    // `shlex` takes `#` for the start of a comment and has no option against that, so the character is hidden from it.
+    const PLACEHOLDER: &str = "\0";
+    let words = shlex::split(&line.replace('#', PLACEHOLDER))?;
+    Some(words.iter().map(|word| word.replace(PLACEHOLDER, "#")).collect())
 }
 
 impl Command {
@@ -352,7 +353,7 @@ mod tests {
     }
 
     #[test]
-    fn a_remarks_signs_are_text_within_quotes() {
+    fn a_remarks_markers_are_text_within_quotes() {
         let Some(Ok(Command::Plan(scope))) = parse("/plan -- -var 'a=<!-- x --> #1' # note") else { panic!() };
         assert!(scope.args.words().last().unwrap().ends_with("a=<!-- x --> #1"));
     }

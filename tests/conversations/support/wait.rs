@@ -28,7 +28,7 @@ pub fn poll<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
         if let Some(found) = look() {
             return Some(found);
         }
-        // A look can start a process, so a long wait looks less often.
+        // `look` may start a process, so the pause grows as the wait goes on.
         std::thread::sleep(POLL.get().max(started.elapsed() / 10).min(MAX_PAUSE));
     }
     None

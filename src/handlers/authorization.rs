@@ -11,7 +11,7 @@ use crate::{
     domain::{
         base::{Login, Repo},
         command::{Permission, TeamGrant, TeamRule, teams_with},
-        decide::{AffectedRoots, AuthzRequest, EventContext},
+        decide::{AffectedRoots, AuthzRequest, EventContext, Pushers},
         pull::PullRequest,
         records::SubjectState,
         terraform::Variables,
@@ -48,11 +48,12 @@ impl Authorizer {
         &self,
         context: &mut EventContext<'_>,
         subject: &SubjectState,
+        pushers: &Pushers,
     ) -> Result<Option<AuthzScript<'_>>, Fault> {
         let config = self.config.current();
         let commands = &config.commands;
         let mut last_script = None;
-        for request in context.authz_requests(subject, &config) {
+        for request in context.authz_requests(subject, pushers, &config) {
             let is_granted = match &commands.teams {
                 // A bot cannot be in a team, so the list of allowed bots decides.
                 TeamRule::Listed(_) if commands.allows_bot(&request.by, Some(request.permission)) => true,

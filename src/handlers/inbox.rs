@@ -12,9 +12,9 @@ use crate::{
     domain::{
         base::{Login, SubjectId},
         command::Command,
-        decide::{EventContext, SearchPurpose},
+        decide::{EventContext, Lookups, SearchPurpose},
         pull::Access,
-        records::{Event, SubjectKind},
+        records::Event,
         rules::Rules,
     },
     fault::{Fault, retry_outages, split},
@@ -183,14 +183,9 @@ impl Inbox {
         }
 
         let mut context = EventContext::new(event, &pull, access, config);
-        let authz_script = self.authorizer.check(&mut context, &subject).await?;
-        let mut lookups = Box::pin(self.look_up_in_git(&context, &subject, tips)).await?;
-        if *subject.kind() == SubjectKind::PullRequest {
-            lookups.pushers = store.pushers_of(&pull).await?;
-        }
-        if context.needs_committer(&subject) && lookups.pushers.is_empty() {
-            lookups.committer = forge.pusher(&pull).await?;
-        }
+        let pushers = pulls.pushers(event, &subject, &pull).await?;
+        let authz_script = self.authorizer.check(&mut context, &subject, &pushers).await?;
+        let mut lookups = Lookups { pushers, ..Box::pin(self.look_up_in_git(&context, &subject, tips)).await? };
         let roots = lookups.roots.as_ref().and_then(|roots| roots.as_ref().ok());
         if let Some(script) = authz_script {
             script.check_roots(&mut context, &subject, roots).await?;

@@ -1,6 +1,6 @@
 //! What handlers and workers both ask of the forge and of git. `app/` builds one of each type here.
 //!
-//! - [`PullReader`] reads a pull request and its reviews from the forge.
+//! - [`PullReader`] reads a pull request and its reviews from the forge, and finds out who has pushed it.
 //! - [`TreeFetcher`] fetches a pull request's commits, and finds the roots in them. It also keeps the
 //!   inventory up to date with the default branch.
 //! - [`Freshness`] gathers what tells whether a plan is stale.
@@ -16,6 +16,7 @@ mod hooks;
 mod merges;
 mod promotion;
 mod pulls;
+mod pushers;
 mod recall;
 mod reservations;
 mod review_facts;

@@ -8,6 +8,7 @@ use super::{
 use crate::{
     domain::{
         base::{Digest, Login, Repo, SubjectId},
+        pull::PullRequest,
         records::{Button, Event, ScanRequest},
     },
     fault::Fault,
@@ -132,6 +133,18 @@ impl Store {
         let select =
             sqlx::query("SELECT 1 FROM inbox WHERE pull = $1 AND state = 'pending' AND delivery <> $2 LIMIT 1");
         Ok(select.bind(subject_id.to_string()).bind(&first.0).fetch_optional(&self.reader).await?.is_some())
+    }
+
+    /// Whoever the pull request's pending events name as the pushers of its head.
+    pub async fn pushers_in_inbox(&self, pull: &PullRequest) -> Result<Vec<Login>, Fault> {
+        let select = sqlx::query_scalar("SELECT event FROM inbox WHERE pull = $1 AND state = 'pending'");
+        let events: Vec<String> = select.bind(pull.id.to_string()).fetch_all(&self.reader).await?;
+        // An event that cannot be read is reported when its turn comes.
+        let pusher = |event: &String| match from_json(event) {
+            Ok(Event::Pushed(push)) if push.head == pull.head => Some(push.by),
+            _ => None,
+        };
+        Ok(events.iter().filter_map(pusher).collect())
     }
 
     pub async fn inbox_backlog(&self) -> Result<Backlog, Fault> {

@@ -28,7 +28,8 @@ impl Store {
         Ok(())
     }
 
-    pub async fn pushers_of(&self, pull: &PullRequest) -> Result<Vec<Login>, Fault> {
+    /// Whoever the webhooks of the head's branch name as the pushers of the head.
+    pub async fn pushers_of_branch(&self, pull: &PullRequest) -> Result<Vec<Login>, Fault> {
         let logins: Vec<String> =
             sqlx::query_scalar("SELECT login FROM pushes WHERE repo = $1 AND branch = $2 AND head = $3")
                 .bind(repo_key(&pull.id.repo))

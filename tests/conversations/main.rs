@@ -43,6 +43,7 @@ mod holds;
 mod home;
 mod init;
 mod inventory;
+mod late_webhooks;
 mod layers;
 mod lfs;
 mod living_comment;

@@ -2,14 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{AffectedRoots, PromotionFacts, SearchPurpose, outdated_roots, overwritten_roots};
+use super::{AffectedRoots, PromotionFacts, Pushers, SearchPurpose, outdated_roots, overwritten_roots};
 use crate::domain::{
     base::{Login, PlanId},
     command::{Command, CommandError, CommandSettings, Invocation, Permission, PlanScope},
     pull::{Access, PullRequest, PullState, ReviewFacts},
-    records::{
-        AutoApply, Event, Push, Reply, RootEntry, ShownPlan, StateWrite, SubjectKind, SubjectState, Unplannable,
-    },
+    records::{AutoApply, Event, Reply, RootEntry, ShownPlan, StateWrite, SubjectState, Unplannable},
     rules::{ApplyTrigger, ServerConfig},
     terraform::{MergedChange, Plan, PlanArgs, Root, RootId, StateKey},
 };
@@ -49,10 +47,7 @@ pub struct Lookups {
     /// The commits that the pull request's merge has added to the default branch, once the inventory has their debts.
     pub merged_commits: Option<Vec<MergedChange>>,
     pub promotion: PromotionFacts,
-    /// The head's committer, if no webhook has named its pusher and the forge names one.
-    pub committer: Option<Login>,
-    /// Whoever the webhooks of the head's branch name as the pushers of the head.
-    pub pushers: Vec<Login>,
+    pub pushers: Pushers,
 }
 
 impl Lookups {
@@ -69,11 +64,18 @@ impl<'a> EventContext<'a> {
         Self { event, pull, checked_command, may_autoplan: true }
     }
 
-    /// The permissions that the event needs. An autoplan needs the plan permission of whoever pushed.
-    pub fn authz_requests(&self, subject: &SubjectState, config: &ServerConfig) -> Vec<AuthzRequest> {
+    /// The permissions that the event needs. An autoplan needs the plan permission of whoever opened or pushed.
+    pub fn authz_requests(
+        &self,
+        subject: &SubjectState,
+        pushers: &Pushers,
+        config: &ServerConfig,
+    ) -> Vec<AuthzRequest> {
+        let PullRequest { head, author, .. } = self.pull;
         let pusher = match self.event {
-            Event::Pushed(push) if push.head == self.pull.head => &push.by,
-            _ => subject.pushers_of(&self.pull.head).first().copied().unwrap_or(&self.pull.author),
+            Event::Pushed(push) if push.head == *head => &push.by,
+            Event::Opened(first) if first == head => author,
+            _ => pushers.named_by_webhooks().iter().chain(subject.pushers_of(head)).next().unwrap_or(author),
         };
         let autoplan = AuthzRequest {
             by: pusher.clone(),
@@ -128,15 +130,6 @@ impl<'a> EventContext<'a> {
 
     fn wants_autoplan(&self, subject: &SubjectState, config: &ServerConfig) -> bool {
         self.may_autoplan && subject.wants_autoplan(self.pull, config)
-    }
-
-    /// Whether the head is new, and no webhook has named who pushed it.
-    pub fn needs_committer(&self, subject: &SubjectState) -> bool {
-        let head = &self.pull.head;
-        let is_announced =
-            matches!(self.event, Event::Opened(named) | Event::Pushed(Push { head: named, .. }) if named == head);
-        let is_new = subject.header.last_seen.as_ref().is_none_or(|seen| seen.head != *head);
-        *subject.kind() == SubjectKind::PullRequest && is_new && !is_announced && subject.pushers_of(head).is_empty()
     }
 
     /// Whether the event must be decided without git, because the head has been set aside.

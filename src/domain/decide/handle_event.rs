@@ -14,8 +14,6 @@ use crate::domain::{
 
 const LIKELY_REVIEWERS: usize = 10;
 
-const REMEMBERED_PUSHES: usize = 100;
-
 /// A merge queue has one commit of a pull request at a time, but its webhooks can come out of order or be lost.
 const REMEMBERED_QUEUE_COMMITS: usize = 3;
 
@@ -35,16 +33,7 @@ impl SubjectTx {
         {
             self.record_push(&Push { head: pull.head.clone(), by: by.clone() });
         }
-        for by in &lookups.pushers {
-            self.record_push(&Push { head: pull.head.clone(), by: by.clone() });
-        }
-        if let Some(by) = lookups.committer.clone() {
-            let earlier = self.subject.header.committer.replace(Push { head: pull.head.clone(), by });
-            // A plan that was made for the earlier head may still stand.
-            if let Some(earlier) = earlier.filter(|earlier| self.subject.pushers_of(&earlier.head).is_empty()) {
-                self.record_push(&earlier);
-            }
-        }
+        self.record_pushers(&pull.head, &lookups.pushers);
         if let Some(facts) = lookups.read_review_facts() {
             self.record_review_facts(facts);
             self.subject.header.must_read_reviews = false;
@@ -138,14 +127,6 @@ impl SubjectTx {
         let header = &mut self.subject.header;
         (header.search, header.recheck_for, header.is_head_set_aside) = (RootSearch::Failed, None, true);
         self.reply(Reply::GaveUp { cause });
-    }
-
-    fn record_push(&mut self, push: &Push) {
-        let pushes = &mut self.subject.header.pushes;
-        if !pushes.contains(push) {
-            pushes.push(push.clone());
-            keep_last(pushes, REMEMBERED_PUSHES);
-        }
     }
 
     fn record_merge_queue(&mut self, event: &Event) {

@@ -28,6 +28,7 @@ mod progress;
 mod promotion;
 mod protection;
 mod push;
+mod pushers;
 mod queue_applies;
 mod queue_tx;
 mod recall;
@@ -58,6 +59,7 @@ pub use self::{
     progress::{ApplyCommand, ApprovalProgress, EnvironmentProgress, Next, Progress, RootPhase},
     promotion::*,
     protection::*,
+    pushers::Pushers,
     queue_tx::*,
     recall::*,
     recheck::*,

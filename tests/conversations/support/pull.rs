@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, collections::BTreeSet};
 
-use super::{Files, Forge, Merge, Reply, WorkingCopy, bot, forge::Verdict, github::GitHub, wait::poll};
+use super::{Files, Forge, Merge, Reply, Webhook, WorkingCopy, bot, forge::Verdict, github::GitHub, wait::poll};
 
 /// The test must read each of the bot's comments, so that a stray or repeated comment fails the test.
 pub struct PullRequest<'w, F: Forge = GitHub> {
@@ -194,6 +194,13 @@ impl PullRequest<'_> {
     pub fn push_unnoticed(&self, login: &str, files: Files) {
         self.copy.commit(&self.branch, &files);
         self.copy.git(&["push", &self.forge.remote(login), &self.branch]);
+    }
+
+    /// Pushes a commit whose committer is `author`, and returns the push's webhook for the test to deliver.
+    pub fn push_with_late_webhook(&self, login: &str, files: Files) -> Webhook {
+        self.forge.without_webhooks(|| self.push(login, files));
+        self.forge.set_committer(self.head(), "author");
+        self.forge.last_webhook()
     }
 
     /// Another program sets a status on the head.

@@ -249,6 +249,10 @@ impl GitHub {
         self.site.faults.lock().unwrap().writes
     }
 
+    pub(super) fn set_committer(&self, commit: String, login: &str) {
+        self.site.records().committers.insert(commit, login.to_owned());
+    }
+
     /// Runs `action`, and loses the webhooks that it causes.
     pub fn without_webhooks<T>(&self, action: impl FnOnce() -> T) -> T {
         let url = self.hook_url.take();

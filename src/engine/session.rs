@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     domain::{
-        base::RunId,
+        base::{Repo, RunId},
         terraform::{CustomStep, EngineStep, EngineVersion, Root, Step, Variables, expand_variables},
     },
     fault::{Failure, blocking},
@@ -42,6 +42,8 @@ pub struct EngineTools {
 /// What one run is given.
 pub struct SessionInput {
     pub run: RunId,
+    /// The repository's stored name, which a rename does not change.
+    pub repo: Repo,
     /// The server's environment, with the credentials for the run's environment and stage.
     pub env: ChildEnv,
     /// The values in `env` that no output may show.
@@ -58,6 +60,7 @@ pub struct SessionInput {
 /// returns.
 pub struct Session<'a> {
     pub(super) run: RunId,
+    pub(super) repo: Repo,
     pub(super) engine: Engine,
     /// The engines that a step can call, by name.
     pub(super) callable: BTreeMap<String, Engine>,
@@ -100,11 +103,12 @@ impl<'a> Session<'a> {
             .get(&root.setup.engine)
             .await
             .map_err(|cause| Failure::User(format!("The engine is missing: {cause}.")))?;
-        let SessionInput { run, env, secrets, variables, module_login, forges } = input;
+        let SessionInput { run, repo, env, secrets, variables, module_login, forges } = input;
         let env = workdir.environment(&env)?;
         let callable = engine_tools.engines.callable_engines(&engine, &root.setup.workflow).await;
         let mut session = Self {
             run,
+            repo,
             forges,
             engine,
             callable,

@@ -1,6 +1,6 @@
 //! A repository is known by its id, whatever its name.
 
-use crate::support::{APP, Builder, DATA, Forge, PullRequest, World, next_second, root};
+use crate::support::{APP, Builder, DATA, Forge, PullRequest, World, file, next_second, root};
 
 fn start(builder: Builder) -> World {
     builder.env("PLANGATE_REPO_ALLOWLIST", "127.0.0.1/acme/*").start()
@@ -31,6 +31,24 @@ fn holds_rules_and_the_inventory_outlast_a_rename() {
     assert!(world.run_cli(&["audit", "--repo=127.0.0.1/acme/platform"]).contains("apply_finished"));
     second.says_meanwhile("author", "/cancel", "Cancelled the runs");
     second.reply();
+}
+
+#[test]
+fn the_hold_of_a_root_that_is_only_a_script_outlasts_a_rename() {
+    let config = "
+version: 3
+projects: [{dir: jobs, workflow: own, autoplan: {when_modified: ['*.sh']}}]
+workflows: {own: {plan: {steps: [run: cat job.sh]}, apply: {steps: [run: sh job.sh]}}}";
+    let rules =
+        "repos: [{id: /.*/, apply_requirements: [], allow_custom_workflows: true, allowed_overrides: [workflow]}]";
+    let world = start(World::builder().repos(rules).with(file("atlantis.yaml", config)));
+    let first = world.open(file("jobs/job.sh", "echo first"));
+    first.planned();
+    first.says("author", "/apply").assert_contains("Applied");
+
+    world.forge.rename("acme/platform");
+    let second = world.open(file("jobs/job.sh", "echo second"));
+    second.planned().assert_contains("#1 has applied here and is not merged");
 }
 
 #[test]

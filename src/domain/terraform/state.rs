@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::Path};
 
 use serde::{Deserialize, Serialize};
 
-use super::Workspace;
+use super::{RootId, Workspace};
 use crate::domain::base::{Digest, Repo, RepoPath};
 
 /// Equal for two roots that share a state. It is a digest because backend settings can hold credentials.
@@ -46,6 +46,12 @@ impl StateKey {
     /// A key for whichever state the unit in `dir` has. Terragrunt units know a dependency only by its path.
     pub fn of_unit(repo: &Repo, dir: &RepoPath) -> Self {
         Self(Digest::of(["unit", repo.as_str(), dir.as_str()]))
+    }
+
+    /// A key for a root whose state is known only to its scripts. Stored holds have this key, so it cannot gain the
+    /// repository's owner. Repositories of one name therefore share it, which only makes them wait for each other.
+    pub fn of_root(repo: &Repo, root: &RootId) -> Self {
+        Self(Digest::of(["root", repo.name(), root.dir.as_str(), root.workspace.as_str()]))
     }
 }
 

@@ -101,15 +101,7 @@ impl Session<'_> {
         if !has_run_here && !self.root.setup.workflow.plan.iter().any(is_our_init) {
             // A script has run the engine in several places or not at all, so the root's identity stands in for its
             // state.
-            let repo = self.variables.get("BASE_REPO_NAME").map_or("", String::as_str);
-            let own = || {
-                StateLocation::Backend(StateKey(Digest::of([
-                    "root",
-                    repo,
-                    self.root.id.dir.as_str(),
-                    self.root.id.workspace.as_str(),
-                ])))
-            };
+            let own = || StateLocation::Backend(StateKey::of_root(&self.repo, &self.root.id));
             return Ok(self.root.state.clone().unwrap_or_else(own));
         }
         let backend = context.backend(self.workdir)?;

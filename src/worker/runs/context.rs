@@ -101,6 +101,7 @@ impl<'a> RunContext<'a> {
         let input = SessionInput {
             forges: checkouts.forges.clone(),
             run: run.id,
+            repo: run.subject().repo.clone(),
             variables: variables::for_pull(
                 &config.current().repo_names.in_current_repo(&self.pull().await?),
                 &run.invocation(),

@@ -79,6 +79,7 @@ pub fn pull(number: u64) -> PullRequest {
         labels: Vec::new(),
         merge_base: None,
         pipeline: None,
+        updated_at: None,
         details: Default::default(),
     }
 }

@@ -12,7 +12,7 @@ use crate::{
     domain::{
         base::{Login, SubjectId},
         command::Command,
-        decide::{EventContext, Lookups, SearchPurpose},
+        decide::{EventContext, Lookups, Pushers, SearchPurpose},
         pull::Access,
         records::Event,
         rules::Rules,
@@ -175,7 +175,7 @@ impl Inbox {
         };
         let (mut pull, access, reviews, tips) =
             tokio::try_join!(pulls.current_after(event, &subject), access, reviews, Box::pin(tips))?;
-        let tips = tips.filter(|_| subject.header.last_seen.as_ref() == Some(&pull));
+        let tips = tips.filter(|_| subject.header.last_seen.as_ref() == Some(&pull.as_stored()));
         if subject.kind().plans_latest_default_branch()
             && EventContext::new(event, &pull, access, config).asks_for_plans()
         {
@@ -183,9 +183,13 @@ impl Inbox {
         }
 
         let mut context = EventContext::new(event, &pull, access, config);
-        let pushers = pulls.pushers(event, &subject, &pull).await?;
+        // An opening needs no pusher's permission, so it saves time by finding the pushers together with the roots.
+        let (is_the_opening, find_pushers) = (context.is_the_opening(), || pulls.pushers(event, &subject, &pull));
+        let pushers = if is_the_opening { Pushers::NothingNew } else { find_pushers().await? };
         let authz_script = self.authorizer.check(&mut context, &subject, &pushers).await?;
-        let mut lookups = Lookups { pushers, ..Box::pin(self.look_up_in_git(&context, &subject, tips)).await? };
+        let pushers = async { if is_the_opening { find_pushers().await } else { Ok(pushers) } };
+        let (lookups, pushers) = tokio::try_join!(Box::pin(self.look_up_in_git(&context, &subject, tips)), pushers)?;
+        let mut lookups = Lookups { pushers, ..lookups };
         let roots = lookups.roots.as_ref().and_then(|roots| roots.as_ref().ok());
         if let Some(script) = authz_script {
             script.check_roots(&mut context, &subject, roots).await?;

@@ -70,6 +70,8 @@ async fn store_webhook(app: &App, headers: &HeaderMap, body: &[u8]) -> Result<&'
                 let push = BranchPush { repo, ..push };
                 if let Some(pusher) = pusher.filter(|_| !push.is_default) {
                     store.record_push(&push.repo, &push.branch, &pusher).await?;
+                    // A pull request that has been opened since the push may be counting the pusher's approval.
+                    store.announce(&Interest::in_commit(&push.repo, &pusher.head)).await?;
                 }
                 store.add_background_job(&key, &BackgroundJob::FollowBranch(push)).await.map(|()| "stored")
             }

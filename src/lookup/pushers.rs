@@ -3,6 +3,7 @@
 use super::PullReader;
 use crate::{
     domain::{
+        base::Login,
         decide::Pushers,
         pull::PullRequest,
         records::{Event, SubjectKind, SubjectState},
@@ -11,25 +12,34 @@ use crate::{
 };
 
 impl PullReader {
-    /// A forge's API shows a new head before the push's webhook arrives, so another event may find that head first.
-    /// This then gives the webhook a few seconds, because a commit can name anyone as its committer.
     pub async fn pushers(&self, event: &Event, subject: &SubjectState, pull: &PullRequest) -> Result<Pushers, Fault> {
         if *subject.kind() != SubjectKind::PullRequest {
             return Ok(Pushers::NothingNew);
         }
-        if !subject.lacks_pusher(event, pull) {
-            return self.store.pushers_of_branch(pull).await.map(Pushers::FromWebhooks);
+        let mut logins =
+            if subject.expects_push_webhook(event, pull) { self.await_push_webhook(pull).await? } else { Vec::new() };
+        logins.extend(self.store.pushers_of_branch(pull).await?);
+        if !logins.is_empty() {
+            return Ok(Pushers::FromWebhooks(logins));
         }
+        if !subject.has_unexplained_head(event, pull) || !subject.named_pushers_of(&pull.head).is_empty() {
+            return Ok(Pushers::NothingNew);
+        }
+        Ok(self.forges.of(&pull.id.repo)?.pusher(pull).await?.map_or(Pushers::NothingNew, Pushers::Committer))
+    }
+
+    /// A forge's API shows a new head before the push's webhook arrives, so another event may find that head first.
+    /// This gives the webhook a few seconds, because a commit can name anyone as its committer.
+    async fn await_push_webhook(&self, pull: &PullRequest) -> Result<Vec<Login>, Fault> {
         let mut retries = ShortRetries::default();
         loop {
-            let logins = [self.store.pushers_of_branch(pull).await?, self.store.pushers_in_inbox(pull).await?].concat();
+            let logins = self.store.pushers_in_inbox(pull).await?;
             if !logins.is_empty() {
-                return Ok(Pushers::FromWebhooks(logins));
+                return Ok(logins);
             }
-            tracing::debug!(head = %pull.head, "no webhook has named the head's pusher yet");
-            if !subject.expects_push_webhook(event) || !retries.pause().await {
-                let committer = self.forges.of(&pull.id.repo)?.pusher(pull).await?;
-                return Ok(committer.map_or(Pushers::NothingNew, Pushers::Committer));
+            tracing::debug!(head = %pull.head, "the webhook of the head's push has not come yet");
+            if !retries.pause().await {
+                return Ok(logins);
             }
         }
     }

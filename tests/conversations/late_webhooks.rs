@@ -1,6 +1,6 @@
-//! A forge's API shows a push before its webhook arrives, and only the webhook says who has pushed.
+//! A forge's API shows a push before its webhook arrives, and webhooks can come in any order.
 
-use crate::support::{APP, Builder, Webhook, World, file, root};
+use crate::support::{APP, Builder, Forge, PROD, Webhook, World, eventually, file, root};
 
 fn start(builder: Builder) -> World {
     builder.flag("--log-level=debug").start()
@@ -8,7 +8,7 @@ fn start(builder: Builder) -> World {
 
 /// Delivers `webhook` once the bot has found the new head through another event.
 fn deliver_late(world: &World, webhook: &Webhook) {
-    world.wait_for_log("no webhook has named the head's pusher yet");
+    world.wait_for_log("the webhook of the head's push has not come yet");
     assert_eq!(world.forge.deliver(webhook).status, 200);
 }
 
@@ -37,4 +37,79 @@ fn an_event_that_overtakes_a_push_does_not_plan_it_with_the_authors_permission()
     deliver_late(&world, &webhook);
     world.wait_for_log("no team has the permission");
     pr.assert_silence();
+}
+
+#[test]
+fn a_push_back_to_an_earlier_head_is_waited_for_too() {
+    let world = start(World::builder());
+    let pr = world.open_approved(root(APP, "v2"));
+    let first = pr.head();
+    pr.push("author", file("README.md", "The plan still stands."));
+    pr.assert_success("approval");
+
+    world.forge.without_webhooks(|| pr.push_again("reviewer", &first));
+    let webhook = world.forge.last_webhook();
+    pr.comment("author", "/apply");
+    deliver_late(&world, &webhook);
+    pr.reply().assert_contains("`reviewer` does not count: they pushed this commit");
+    world.assert_nothing_applied();
+}
+
+#[test]
+fn without_its_webhook_a_push_is_planned_only_if_the_committer_may_plan_too() {
+    let world = start(World::builder().flag("--gh-team-allowlist=sre:*"));
+    world.forge.set_team("sre", &["author", "maintainer"]);
+    let pr = world.open(root(APP, "v2"));
+    pr.planned();
+
+    world.forge.without_webhooks(|| pr.push("reviewer", root(APP, "v3")));
+    pr.retitle();
+    world.wait_for_log("no team has the permission");
+    pr.assert_silence();
+}
+
+#[test]
+fn the_committer_of_the_first_head_cannot_approve_until_a_webhook_names_its_pusher() {
+    let world = World::start();
+    world.forge.without_webhooks(|| world.push("reviewer", "change-1", root(APP, "v2")));
+    let by_maintainer = world.forge.last_webhook().replacing("reviewer", "maintainer");
+    let pr = world.pull_request(world.forge.open("change-1", "main"), "change-1");
+    pr.planned();
+    pr.approved_by("reviewer");
+    pr.says("author", "/apply").assert_contains("`reviewer` does not count: they pushed this commit");
+
+    world.forge.deliver(&by_maintainer);
+    pr.assert_success("approval");
+}
+
+#[test]
+fn a_late_webhook_of_a_push_before_the_opening_takes_the_pushers_approval_away() {
+    let world = World::start();
+    world.forge.without_webhooks(|| world.push("author", "change-1", root(APP, "v2")));
+    let by_reviewer = world.forge.last_webhook().replacing("author", "reviewer");
+    let pr = world.pull_request(world.forge.open("change-1", "main"), "change-1");
+    pr.planned();
+    pr.approved_by("reviewer");
+    pr.assert_success("approval");
+
+    world.forge.deliver(&by_reviewer);
+    eventually("the approval is gone", || pr.status("approval").is_some_and(|status| status.starts_with("pending")));
+}
+
+#[test]
+fn an_approve_comment_that_a_push_overtakes_is_for_the_files_before_that_push() {
+    let world = World::start();
+    let script = |text: &str| file("runbook.md", format!("echo {text} >>$WORLD/journal"));
+    let runs_it = root(PROD, "v2").replacing("sh $WORLD/deploy", "cd ../../..; sh run''book.md");
+    let pr = world.open(runs_it.and(script("reviewed")));
+    pr.planned();
+    world.forge.without_webhooks(|| pr.comment("reviewer", "/approve"));
+    let webhook = world.forge.last_webhook();
+    pr.push("author", script("unreviewed"));
+    pr.assert_success("plan");
+
+    world.forge.deliver(&webhook);
+    pr.reply().assert_contains("Approved by `reviewer`");
+    pr.says("author", "/apply");
+    assert_eq!(world.journal(), ["reviewed"]);
 }

@@ -116,7 +116,7 @@ fn a_provisioner_runs_in_the_files_that_were_approved() {
 fn whoever_pushed_before_the_opening_cannot_approve() {
     let world = World::start();
     world.push("reviewer", "change-1", root(PROD, "v2"));
-    let pr = world.issue(crate::support::Forge::open(&world.forge, "change-1", "main"));
+    let pr = world.pull_request(crate::support::Forge::open(&world.forge, "change-1", "main"), "change-1");
     pr.planned();
     pr.approved_by("reviewer");
     pr.says("author", "/apply").assert_contains("they pushed this commit");

@@ -1,6 +1,6 @@
 //! An event with its parsed command, and what a handler must look up before the event can be decided.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{AffectedRoots, PromotionFacts, Pushers, SearchPurpose, outdated_roots, overwritten_roots};
 use crate::domain::{
@@ -71,23 +71,24 @@ impl<'a> EventContext<'a> {
         pushers: &Pushers,
         config: &ServerConfig,
     ) -> Vec<AuthzRequest> {
-        let PullRequest { head, author, .. } = self.pull;
-        let pusher = match self.event {
-            Event::Pushed(push) if push.head == *head => &push.by,
-            Event::Opened(first) if first == head => author,
-            _ => pushers.named_by_webhooks().iter().chain(subject.pushers_of(head)).next().unwrap_or(author),
+        let people = match self.event {
+            _ if !self.wants_autoplan(subject, config) => BTreeSet::new(),
+            Event::Pushed(push) if push.head == self.pull.head => BTreeSet::from([&push.by]),
+            _ if self.is_the_opening() => BTreeSet::from([&self.pull.author]),
+            _ => pushers.to_authorize(subject, self.pull),
         };
-        let autoplan = AuthzRequest {
-            by: pusher.clone(),
+        let autoplan = |by: &Login| AuthzRequest {
+            by: by.clone(),
             permission: Permission::Plan,
-            invocation: PlanScope::default().invoked_by(Some(pusher)),
+            invocation: PlanScope::default().invoked_by(Some(by)),
             is_a_command: false,
         };
-        self.wants_autoplan(subject, config)
-            .then_some(autoplan)
-            .into_iter()
-            .chain(self.command_authz_request())
-            .collect()
+        people.into_iter().map(autoplan).chain(self.command_authz_request()).collect()
+    }
+
+    /// Whether the event is the pull request's opening, and no push has followed it.
+    pub fn is_the_opening(&self) -> bool {
+        matches!(self.event, Event::Opened(head) if *head == self.pull.head)
     }
 
     pub fn command_authz_request(&self) -> Option<AuthzRequest> {

@@ -166,7 +166,8 @@ impl SubjectTx {
         if self.subject.awaits_merge_record(pull) {
             self.subject.header.merge_record = MergeRecord::Due;
         }
-        self.subject.header.last_seen = Some(pull.clone());
+        self.record_earlier_head(pull);
+        self.subject.header.last_seen = Some(pull.as_stored());
     }
 
     fn release_holds(&mut self, pull: &PullRequest) {

@@ -28,11 +28,11 @@ mod progress;
 mod promotion;
 mod protection;
 mod push;
-mod pushers;
 mod queue_applies;
 mod queue_tx;
 mod recall;
 mod recheck;
+mod record_pushes;
 mod results;
 mod rounds;
 mod schedule;
@@ -59,10 +59,10 @@ pub use self::{
     progress::{ApplyCommand, ApprovalProgress, EnvironmentProgress, Next, Progress, RootPhase},
     promotion::*,
     protection::*,
-    pushers::Pushers,
     queue_tx::*,
     recall::*,
     recheck::*,
+    record_pushes::Pushers,
     results::*,
     schedule::*,
     search::*,

@@ -140,7 +140,7 @@ impl SubjectTx {
     pub fn catch_up(&mut self, pull: &PullRequest, missed: Missed) {
         // The resync then sees the merge happen, and does all that a merge causes.
         if missed == Missed::OpeningAndMerge && self.subject.header.last_seen.is_none() {
-            self.subject.header.last_seen = Some(PullRequest { state: PullState::Open, ..pull.clone() });
+            self.subject.header.last_seen = Some(PullRequest { state: PullState::Open, ..pull.as_stored() });
         }
         self.request_resync();
     }

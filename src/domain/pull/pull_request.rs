@@ -24,6 +24,10 @@ pub struct PullRequest {
     /// The id of the project's own pipeline for the head, on a forge whose statuses are jobs in it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pipeline: Option<u64>,
+    /// When the pull request last changed in any way, by the forge's clock. It is not stored, because each comment
+    /// changes it.
+    #[serde(skip)]
+    pub updated_at: Option<Timestamp>,
 }
 
 /// Facts that no decision depends on. Only scripts and notifications get them.
@@ -65,6 +69,10 @@ impl PullRequest {
 
     pub fn has_label(&self, label: Option<&str>) -> bool {
         label.is_some_and(|label| self.labels.iter().any(|own| own.eq_ignore_ascii_case(label)))
+    }
+
+    pub fn as_stored(&self) -> Self {
+        Self { updated_at: None, ..self.clone() }
     }
 
     /// Whether plans that were made for the `earlier` version of this pull request are still valid for this version.

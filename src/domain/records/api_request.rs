@@ -52,6 +52,7 @@ impl ApiRequest {
             labels: Vec::new(),
             merge_base: None,
             pipeline: None,
+            updated_at: None,
             details: PullDetails {
                 number: self.linked_pull.as_ref().and_then(|pull| pull.details.number),
                 url: self.linked_pull.as_ref().map(|pull| pull.details.url.clone()).unwrap_or_default(),

@@ -91,6 +91,7 @@ pub fn default_branch_as_pull(id: SubjectId, default_branch: Branch, tip: Sha, b
         labels: Vec::new(),
         merge_base: None,
         pipeline: None,
+        updated_at: None,
         details: PullDetails {
             head_repo: id.repo.full_name().to_owned(),
             head_branch: default_branch.to_string(),

@@ -15,6 +15,7 @@ mod interest;
 mod inventory;
 mod inventory_change;
 mod obstacle;
+mod pushes;
 mod queue;
 mod report;
 mod root_entry;
@@ -27,6 +28,6 @@ mod wait;
 
 pub use self::{
     api_request::*, audit::*, audit_filter::*, background_job::*, drift::*, effect::*, event::*, follow_up::*,
-    holds::*, interest::*, inventory::*, inventory_change::*, obstacle::*, queue::*, report::*, root_entry::*,
-    staleness::*, stall::*, standing_request::*, subject_kind::*, subject_state::*, wait::*,
+    holds::*, interest::*, inventory::*, inventory_change::*, obstacle::*, pushes::*, queue::*, report::*,
+    root_entry::*, staleness::*, stall::*, standing_request::*, subject_kind::*, subject_state::*, wait::*,
 };

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Event, Hold, PlanComparison, Push, RootEntry, RootStatus, Run, SubjectKind, WhenReady};
+use super::{EarlierHead, Event, Hold, PlanComparison, Push, RootEntry, RootStatus, Run, SubjectKind, WhenReady};
 use crate::domain::{
     base::{CommentId, Digest, Login, PlanId, RepoPath, ReportId, Sha, SharedMap, SubjectId},
     pull::{AutomergeChoice, MergeMethod, PullRequest, PullState, Review, ReviewFacts, Thread},
@@ -39,6 +39,9 @@ pub struct Header {
     /// The head that the pull request was opened with, if that webhook has come.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_head: Option<Sha>,
+    /// The heads that pushes have replaced, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_heads: Vec<EarlierHead>,
     pub approvals: Vec<CommentApproval>,
     /// People whose access level is fetched in parallel with the reviews, to save time. This list decides nothing.
     pub reviewers: BTreeSet<Login>,
@@ -167,14 +170,6 @@ impl SubjectState {
     pub fn living_report(&self) -> Option<ReportId> {
         let current = self.header.current_plan_reports.last().copied();
         self.header.living_comment.map(|living| living.report).or(current)
-    }
-
-    pub fn pushers_of(&self, head: &Sha) -> Vec<&Login> {
-        let mut pushes: Vec<_> = self.header.pushes.iter().filter(|push| push.head == *head).collect();
-        if pushes.is_empty() {
-            pushes.extend(self.header.committer.iter().filter(|push| push.head == *head));
-        }
-        pushes.into_iter().map(|push| &push.by).collect()
     }
 
     pub fn is_current_for(&self, pull: &PullRequest) -> bool {

@@ -91,6 +91,7 @@ impl MergeRequest {
                 head_branch: self.source_branch,
             },
             pipeline,
+            updated_at: Some(self.updated_at),
         })
     }
 }

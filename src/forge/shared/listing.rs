@@ -20,7 +20,6 @@ use crate::{
 #[derive(Deserialize)]
 struct Item {
     number: u64,
-    updated_at: Timestamp,
     closed_at: Option<Timestamp>,
     #[serde(flatten)]
     pull: Pull,
@@ -33,7 +32,8 @@ pub fn read_page(response: &Response, repo: &Repo) -> Result<Option<PullPage>, F
     }
     // Gitea lists a pull request that it cannot describe as null.
     let items: Vec<Item> = response.json::<Vec<Option<Item>>>()?.into_iter().flatten().collect();
-    let listed = |Item { number, updated_at, closed_at, pull }| {
+    let listed = |Item { number, closed_at, pull }| {
+        let updated_at = pull.updated_at;
         let pull = pull.into_pull_request(&SubjectId { repo: repo.clone(), number: SubjectNumber::Pull(number) });
         let has_ended = pull.has_ended();
         ListedPull { pull, updated_at, closed_at: has_ended.then(|| closed_at.unwrap_or(updated_at)) }

@@ -30,6 +30,7 @@ pub struct Permission {
 
 #[derive(Deserialize)]
 pub struct Pull {
+    updated_at: Timestamp,
     #[serde(default)]
     html_url: String,
     #[serde(default)]
@@ -147,6 +148,7 @@ impl Pull {
             id: id.clone(),
             merge_base: merge_base.and_then(|sha| sha.parse().ok()),
             pipeline: None,
+            updated_at: Some(self.updated_at),
             author: self.user.login,
             state,
             origin: origin(is_in_base_repo, &self.head.branch),

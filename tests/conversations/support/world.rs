@@ -329,6 +329,11 @@ impl<F: Forge> World<F> {
         &self.copy
     }
 
+    /// A pull request that the test has opened itself.
+    pub fn pull_request(&self, number: u64, branch: &str) -> PullRequest<'_, F> {
+        PullRequest::new(&self.forge, &self.copy, number, branch.to_owned())
+    }
+
     /// The conversation on an issue.
     pub fn issue(&self, number: u64) -> PullRequest<'_, F> {
         PullRequest::new(&self.forge, &self.copy, number, "main".to_owned())

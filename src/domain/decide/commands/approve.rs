@@ -29,10 +29,11 @@ impl SubjectTx {
         if plans.is_empty() {
             return self.reply(Reply::NothingToApprove);
         }
+        let commit = comment.reviewed_commit.as_ref().or(self.subject.earlier_head_at(comment.at));
         let review = Review {
             by: comment.by.clone(),
             verdict: Verdict::Approved,
-            commit: Some(comment.reviewed_commit.clone().unwrap_or_else(|| pull.head.clone())),
+            commit: Some(commit.unwrap_or(&pull.head).clone()),
             at: comment.at,
             environment: asked.environment.clone(),
         };

@@ -85,7 +85,7 @@ impl Preflight {
             return Err(Halt::Refused(vec![obstacle]));
         }
         // If the pull request has just been merged, the branches may have been fetched before the merge.
-        let fetched = if pull == seen { fetched? } else { self.fetcher.fetch(pull).await? };
+        let fetched = if pull.as_stored() == *seen { fetched? } else { self.fetcher.fetch(pull).await? };
         let (repo, invocation) = (&pull.id.repo, run.invocation());
         let trees = fetched.trees(CheckoutStrategy::Merge, &invocation).await?;
         let merged = trees.current_root(&run.root, &invocation.args, &self.config.current(), repo)?;

@@ -1,10 +1,12 @@
-//! Who has pushed a pull request's head. They may not approve it, and an autoplan needs their permission.
+//! Records a pull request's pushes. A pusher may not approve, and an autoplan needs their permission.
+
+use std::collections::BTreeSet;
 
 use super::{SubjectTx, keep_last};
 use crate::domain::{
     base::{Login, Sha},
     pull::PullRequest,
-    records::{Event, Push, SubjectState},
+    records::{EarlierHead, Push, SubjectState},
 };
 
 const REMEMBERED_PUSHES: usize = 100;
@@ -20,32 +22,32 @@ pub enum Pushers {
 }
 
 impl Pushers {
-    pub(super) fn named_by_webhooks(&self) -> &[Login] {
+    /// The people who must all have the permission to plan the head. If no webhook names a pusher, the author is one
+    /// of them, because a commit can name anyone as its committer.
+    pub(super) fn to_authorize<'a>(&'a self, subject: &'a SubjectState, pull: &'a PullRequest) -> BTreeSet<&'a Login> {
+        let mut people = BTreeSet::from_iter(subject.named_pushers_of(&pull.head));
+        let mut committer = subject.committer_of(&pull.head);
         match self {
-            Self::FromWebhooks(logins) => logins,
-            Self::NothingNew | Self::Committer(_) => &[],
+            Self::NothingNew => {}
+            Self::FromWebhooks(logins) => people.extend(logins),
+            Self::Committer(login) => committer = Some(login),
         }
-    }
-}
-
-impl SubjectState {
-    /// Whether the head is new, and neither `event` nor an earlier event has named who pushed it.
-    pub fn lacks_pusher(&self, event: &Event, pull: &PullRequest) -> bool {
-        let head = &pull.head;
-        let is_announced =
-            matches!(event, Event::Opened(named) | Event::Pushed(Push { head: named, .. }) if named == head);
-        let is_new = self.header.last_seen.as_ref().is_none_or(|seen| seen.head != *head);
-        is_new && !is_announced && self.pushers_of(head).is_empty()
-    }
-
-    /// Whether the pull request is known to have had another head, so that the new head's push has a webhook which may
-    /// be on its way. A pull request that is older than the server has none to wait for.
-    pub fn expects_push_webhook(&self, event: &Event) -> bool {
-        self.header.last_seen.is_some() || matches!(event, Event::Opened(_) | Event::Pushed(_))
+        if people.is_empty() { committer.into_iter().chain([&pull.author]).collect() } else { people }
     }
 }
 
 impl SubjectTx {
+    /// Call this before the subject takes `pull` as its last seen state.
+    pub(super) fn record_earlier_head(&mut self, pull: &PullRequest) {
+        let header = &mut self.subject.header;
+        if let Some((seen, until)) = header.last_seen.as_ref().zip(pull.updated_at)
+            && seen.head != pull.head
+        {
+            header.earlier_heads.push(EarlierHead { head: seen.head.clone(), until });
+            keep_last(&mut header.earlier_heads, REMEMBERED_PUSHES);
+        }
+    }
+
     pub(super) fn record_pushers(&mut self, head: &Sha, pushers: &Pushers) {
         let push = |by: &Login| Push { head: head.clone(), by: by.clone() };
         match pushers {

@@ -36,10 +36,18 @@ impl Outbox {
         self.names.confirm(&id.repo).await?;
         // An earlier attempt may have opened the issue without getting the forge's answer.
         let unrecorded = if monitor.in_doubt { forge.find_issue(&id.repo, &marker).await? } else { None };
-        let mut posted = match unrecorded.map(|issue| issue.number).or(monitor.open_issue().map(|issue| issue.number)) {
+        let number = unrecorded.map(|issue| issue.number).or(monitor.open_issue().map(|issue| issue.number));
+        let mut posted = match number {
             Some(number) => forge.edit_issue(&id.repo, number, &text).await?,
             None => None,
         };
+        // A token that has lost its access for a moment gets the same answer as for a deleted issue.
+        if posted.is_none()
+            && let Some(number) = number
+            && forge.find_issue(&id.repo, &marker).await?.is_some_and(|found| found.number == number)
+        {
+            return Err(Fault::outage("the forge lists the drift issue, but has not found it for an edit"));
+        }
         if posted.is_none() && text.is_open {
             if !monitor.in_doubt {
                 self.store.with_subject(id, Acknowledgement::None, mark_in_doubt).await?;

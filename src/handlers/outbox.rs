@@ -119,7 +119,12 @@ impl Outbox {
         let body = format!("{marker}{} -->\n{text}", draft.revision);
         self.store.mark_in_doubt(draft.id, &self.server_id).await?;
         let written = match write(forge, thread, comment, &body).await {
-            Err(Fault::Broken(_)) => write_after_refusal(forge, thread, &marker, &body).await,
+            // A token that has lost its access for a moment gets the same answers as for a deleted comment or a
+            // refused text. So the second try begins with a search, which fails while the access is lost.
+            Err(Fault::Broken(_)) => {
+                let found = forge.find_comment(thread, &marker).await?.map(|found| found.id);
+                write_or_add(forge, thread, found, &body).await
+            }
             written => written,
         };
         match written {
@@ -166,29 +171,24 @@ impl Outbox {
     }
 }
 
-/// Edits `comment`, or adds a new one if there is none or it has been deleted.
+/// Edits `comment`, or adds a new one if there is none.
 async fn write(
     forge: &dyn Forge,
     thread: &Thread,
     comment: Option<CommentId>,
     body: &str,
 ) -> Result<PostedComment, Fault> {
-    if let Some(comment) = comment
-        && let Some(edited) = forge.edit_comment(thread, comment, body).await?
-    {
-        return Ok(edited);
-    }
-    forge.add_comment(thread, body).await
+    let Some(comment) = comment else { return forge.add_comment(thread, body).await };
+    forge.edit_comment(thread, comment, body).await?.ok_or_else(|| Fault::broken("the forge does not find the comment"))
 }
 
-/// A refusal can come from a loss of access that is about to end, or be of edits only. Neither is the fault of the text.
-async fn write_after_refusal(
+/// Like [`write`], but adds a new comment if the edit is refused, because a firewall may refuse only edits.
+async fn write_or_add(
     forge: &dyn Forge,
     thread: &Thread,
-    marker: &str,
+    comment: Option<CommentId>,
     body: &str,
 ) -> Result<PostedComment, Fault> {
-    let comment = forge.find_comment(thread, marker).await?.map(|found| found.id);
     match write(forge, thread, comment, body).await {
         Err(Fault::Broken(_)) if comment.is_some() => forge.add_comment(thread, body).await,
         written => written,

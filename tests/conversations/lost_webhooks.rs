@@ -111,6 +111,29 @@ fn a_queued_apply_outlasts_a_token_that_has_lost_its_access() {
 }
 
 #[test]
+fn a_comment_is_not_doubled_when_the_access_returns_right_after_its_edit() {
+    let world = World::start();
+    let pr = world.open(root(APP, "v2"));
+    pr.planned();
+    world.forge.inject(Fault::NoAccessForOneEdit);
+    pr.approved_by("reviewer");
+    pr.wait_for_top("approved by `reviewer`");
+    assert_eq!((world.forge.failed_requests(), pr.read_all().len()), (1, 1));
+}
+
+#[test]
+fn a_drift_issue_is_closed_although_the_access_was_lost_during_its_edit() {
+    let world = World::builder().environments(&["{name: dev, drift: {}}"]).start();
+    _ = (world.scan_for_drift("dev"), world.scan_for_drift("dev"));
+    assert_eq!(world.forge.open_issues(), [true]);
+    world.apply_by_hand(APP, root(APP, "v1"));
+    world.forge.inject(Fault::NoAccessForOneEdit);
+    world.scan_for_drift("dev");
+    eventually("the issue is closed", || world.forge.open_issues() == [false]);
+    assert_eq!(world.forge.failed_requests(), 1);
+}
+
+#[test]
 fn on_gitea_a_poll_finds_a_push() {
     let world = World::builder().flag("--log-level=debug").start_on_gitea();
     let pr = world.open(root(APP, "v2"));

@@ -32,6 +32,8 @@ pub enum Fault {
     HangOnce(&'static str),
     /// Every request to the API gets a 404, as with a token that has lost its access.
     NoAccess,
+    /// Like `NoAccess`, for the next edit of a comment or an issue only.
+    NoAccessForOneEdit,
     /// A firewall refuses the writes whose body contains this text.
     Firewall(&'static str),
 }
@@ -61,6 +63,7 @@ impl Faults {
             (Some(Fault::Outage), _) => Fault::Outage,
             (Some(fault @ Fault::Firewall(_)), _) => return Some(fault),
             (Some(Fault::NoAccess), _) => path.starts_with("/api/").then_some(Fault::NoAccess)?,
+            (Some(Fault::NoAccessForOneEdit), _) => self.current.take_if(|_| request.method() == Method::PATCH)?,
             (Some(fault @ Fault::Hang(part)), _) => path.contains(part).then_some(fault)?,
             (Some(fault @ Fault::HangOnce(part)), _) => {
                 (path.contains(part) && !std::mem::replace(&mut self.has_hung, true)).then_some(fault)?
@@ -92,7 +95,9 @@ pub async fn inject(State(site): State<Arc<Site>>, request: Request, next: Next)
         Some(Fault::RateLimit { seconds }) => {
             ([(header::RETRY_AFTER, seconds.to_string())], Problem(StatusCode::FORBIDDEN, "Slow down")).into_response()
         }
-        Some(Fault::NoAccess) => Problem(StatusCode::NOT_FOUND, "Not Found").into_response(),
+        Some(Fault::NoAccess | Fault::NoAccessForOneEdit) => {
+            Problem(StatusCode::NOT_FOUND, "Not Found").into_response()
+        }
         Some(Fault::Hang(_) | Fault::HangOnce(_)) => {
             while site.faults.lock().unwrap().current.is_some() {
                 tokio::time::sleep(Duration::from_millis(50)).await;

@@ -48,7 +48,7 @@ impl Authorizer {
         &self,
         context: &mut EventContext<'_>,
         subject: &SubjectState,
-        pushers: &Pushers,
+        pushers: Option<&Pushers>,
     ) -> Result<Option<AuthzScript<'_>>, Fault> {
         let config = self.config.current();
         let commands = &config.commands;

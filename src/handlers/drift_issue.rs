@@ -46,7 +46,7 @@ impl Outbox {
             && let Some(number) = number
             && forge.find_issue(&id.repo, &marker).await?.is_some_and(|found| found.number == number)
         {
-            return Err(Fault::outage("the forge lists the drift issue, but has not found it for an edit"));
+            return Err(Fault::broken("the forge lists the drift issue, but has not found it for an edit"));
         }
         if posted.is_none() && text.is_open {
             if !monitor.in_doubt {

@@ -12,7 +12,7 @@ use crate::{
     domain::{
         base::{Login, SubjectId},
         command::Command,
-        decide::{EventContext, Lookups, Pushers, SearchPurpose},
+        decide::{EventContext, Lookups, SearchPurpose},
         pull::Access,
         records::Event,
         rules::Rules,
@@ -185,10 +185,14 @@ impl Inbox {
         let mut context = EventContext::new(event, &pull, access, config);
         // An opening needs no pusher's permission, so it saves time by finding the pushers together with the roots.
         let (is_the_opening, find_pushers) = (context.is_the_opening(), || pulls.pushers(event, &subject, &pull));
-        let pushers = if is_the_opening { Pushers::NothingNew } else { find_pushers().await? };
-        let authz_script = self.authorizer.check(&mut context, &subject, &pushers).await?;
-        let pushers = async { if is_the_opening { find_pushers().await } else { Ok(pushers) } };
-        let (lookups, pushers) = tokio::try_join!(Box::pin(self.look_up_in_git(&context, &subject, tips)), pushers)?;
+        let known = if is_the_opening { None } else { Some(find_pushers().await?) };
+        let authz_script = self.authorizer.check(&mut context, &subject, known.as_ref()).await?;
+        let (lookups, pushers) = tokio::try_join!(Box::pin(self.look_up_in_git(&context, &subject, tips)), async {
+            match known {
+                Some(pushers) => Ok(pushers),
+                None => find_pushers().await,
+            }
+        })?;
         let mut lookups = Lookups { pushers, ..lookups };
         let roots = lookups.roots.as_ref().and_then(|roots| roots.as_ref().ok());
         if let Some(script) = authz_script {

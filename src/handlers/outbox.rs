@@ -123,7 +123,7 @@ impl Outbox {
             // refused text. So the second try begins with a search, which fails while the access is lost.
             Err(Fault::Broken(_)) => {
                 let found = forge.find_comment(thread, &marker).await?.map(|found| found.id);
-                write_or_add(forge, thread, found, &body).await
+                write_even_if_edits_are_refused(forge, thread, found, &body).await
             }
             written => written,
         };
@@ -183,7 +183,7 @@ async fn write(
 }
 
 /// Like [`write`], but adds a new comment if the edit is refused, because a firewall may refuse only edits.
-async fn write_or_add(
+async fn write_even_if_edits_are_refused(
     forge: &dyn Forge,
     thread: &Thread,
     comment: Option<CommentId>,

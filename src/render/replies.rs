@@ -89,6 +89,10 @@ pub fn reply(reply: &Reply, spelling: Spelling<'_>) -> askama::Result<String> {
         Reply::NothingToApprove => {
             format!("No plan is waiting for approval. Comment {approve} again once a plan is shown.")
         }
+        Reply::ApprovedHeadUnknown => format!(
+            "Nothing was approved, because plangate cannot tell whether this comment came before or after the latest \
+             push. Look at that push, and comment {approve} again."
+        ),
         Reply::Approved { by, lacking, starts_by_itself, awaits_the_merge, must_be_named } => {
             match (&lacking[..], starts_by_itself) {
                 ([], _) if !must_be_named.is_empty() => {

@@ -1,6 +1,6 @@
 //! A forge's API shows a push before its webhook arrives, and webhooks can come in any order.
 
-use crate::support::{APP, Builder, Forge, PROD, Webhook, World, eventually, file, root};
+use crate::support::{APP, Builder, Files, Forge, PROD, PullRequest, Webhook, World, eventually, file, root};
 
 fn start(builder: Builder) -> World {
     builder.flag("--log-level=debug").start()
@@ -56,16 +56,19 @@ fn a_push_back_to_an_earlier_head_is_waited_for_too() {
 }
 
 #[test]
-fn without_its_webhook_a_push_is_planned_only_if_the_committer_may_plan_too() {
-    let world = start(World::builder().flag("--gh-team-allowlist=sre:*"));
-    world.forge.set_team("sre", &["author", "maintainer"]);
-    let pr = world.open(root(APP, "v2"));
-    pr.planned();
+fn without_its_webhook_a_push_is_planned_only_if_the_committer_and_the_author_may_plan() {
+    for (allowed, refused) in [("author", "reviewer"), ("reviewer", "author")] {
+        let world = start(World::builder().flag("--gh-team-allowlist=sre:*"));
+        world.forge.set_team("sre", &["author"]);
+        let pr = world.open(root(APP, "v2"));
+        pr.planned();
 
-    world.forge.without_webhooks(|| pr.push("reviewer", root(APP, "v3")));
-    pr.retitle();
-    world.wait_for_log("no team has the permission");
-    pr.assert_silence();
+        world.forge.set_team("sre", &[allowed, "maintainer"]);
+        world.forge.without_webhooks(|| pr.push("reviewer", root(APP, "v3")));
+        pr.retitle();
+        pr.assert_silence();
+        assert_eq!(world.bot().logged("no team has the permission")[0]["by"], refused);
+    }
 }
 
 #[test]
@@ -99,17 +102,42 @@ fn a_late_webhook_of_a_push_before_the_opening_takes_the_pushers_approval_away()
 #[test]
 fn an_approve_comment_that_a_push_overtakes_is_for_the_files_before_that_push() {
     let world = World::start();
-    let script = |text: &str| file("runbook.md", format!("echo {text} >>$WORLD/journal"));
-    let runs_it = root(PROD, "v2").replacing("sh $WORLD/deploy", "cd ../../..; sh run''book.md");
-    let pr = world.open(runs_it.and(script("reviewed")));
-    pr.planned();
-    world.forge.without_webhooks(|| pr.comment("reviewer", "/approve"));
-    let webhook = world.forge.last_webhook();
-    pr.push("author", script("unreviewed"));
+    let (pr, approve) = open_with_late_approve(&world);
+    world.forge.without_webhooks(|| pr.retitle());
+    pr.push("author", runbook("unreviewed"));
     pr.assert_success("plan");
 
-    world.forge.deliver(&webhook);
+    world.forge.deliver(&approve);
     pr.reply().assert_contains("Approved by `reviewer`");
     pr.says("author", "/apply");
     assert_eq!(world.journal(), ["reviewed"]);
+}
+
+#[test]
+fn an_approve_comment_within_a_second_of_a_push_must_be_given_again() {
+    let world = World::start();
+    let (pr, approve) = open_with_late_approve(&world);
+    pr.push("author", runbook("pushed"));
+    pr.assert_success("plan");
+
+    world.forge.deliver(&approve);
+    pr.reply().assert_contains("Nothing was approved");
+    pr.says("reviewer", "/approve").assert_contains("Approved by `reviewer`");
+    pr.says("author", "/apply");
+    assert_eq!(world.journal(), ["pushed"]);
+}
+
+/// A script that notes `text` in the journal.
+fn runbook(text: &str) -> Files {
+    file("runbook.md", format!("echo {text} >>$WORLD/journal"))
+}
+
+/// Opens a pull request whose provisioner runs the [`runbook`], and returns the undelivered webhook of an `/approve`.
+fn open_with_late_approve(world: &World) -> (PullRequest<'_>, Webhook) {
+    // The quotes keep the script from counting as the root's input, so the plan stands when the script changes.
+    let runs_it = root(PROD, "v2").replacing("sh $WORLD/deploy", "cd ../../..; sh run''book.md");
+    let pr = world.open(runs_it.and(runbook("reviewed")));
+    pr.planned();
+    world.forge.without_webhooks(|| pr.comment("reviewer", "/approve"));
+    (pr, world.forge.last_webhook())
 }

@@ -64,18 +64,18 @@ impl<'a> EventContext<'a> {
         Self { event, pull, checked_command, may_autoplan: true }
     }
 
-    /// The permissions that the event needs. An autoplan needs the plan permission of whoever opened or pushed.
+    /// The permissions that the event needs. An autoplan needs the plan permission of whoever pushed, or of the
+    /// author if `pushers` is `None`, as it is for an opening.
     pub fn authz_requests(
         &self,
         subject: &SubjectState,
-        pushers: &Pushers,
+        pushers: Option<&Pushers>,
         config: &ServerConfig,
     ) -> Vec<AuthzRequest> {
         let people = match self.event {
             _ if !self.wants_autoplan(subject, config) => BTreeSet::new(),
             Event::Pushed(push) if push.head == self.pull.head => BTreeSet::from([&push.by]),
-            _ if self.is_the_opening() => BTreeSet::from([&self.pull.author]),
-            _ => pushers.to_authorize(subject, self.pull),
+            _ => pushers.map_or(BTreeSet::from([&self.pull.author]), |found| found.to_authorize(subject, self.pull)),
         };
         let autoplan = |by: &Login| AuthzRequest {
             by: by.clone(),

@@ -1,7 +1,8 @@
 //! Deciding one event: catching up with the forge, planning by itself, and running the command if there is one.
 
 use super::{
-    EventContext, Lookups, SubjectTx, keep_last, overwritten_roots, search::Search, standing_plans::StandingPlans,
+    EventContext, Lookups, SearchPurpose, SubjectTx, keep_last, overwritten_roots, search::Search,
+    standing_plans::StandingPlans,
 };
 use crate::domain::{
     base::Login,
@@ -53,7 +54,9 @@ impl SubjectTx {
         self.update_from_forge(pull);
         self.record_merge_queue(context.event);
         self.end_overdue_api_request();
-        self.subject.header.is_autoplan_denied |= context.is_autoplan_denied();
+        if context.is_autoplan_denied() || purpose == Some(SearchPurpose::Autoplan) {
+            self.subject.header.is_autoplan_denied = context.is_autoplan_denied();
+        }
 
         let overwritten = overwritten_roots(&self.subject, &lookups.state_writes);
         self.forget_overwritten(&overwritten);

@@ -71,6 +71,7 @@ impl PullRequest {
         label.is_some_and(|label| self.labels.iter().any(|own| own.eq_ignore_ascii_case(label)))
     }
 
+    /// The pull request as it comes back from the store, which is the form to compare with a stored one.
     pub fn as_stored(&self) -> Self {
         Self { updated_at: None, ..self.clone() }
     }

@@ -1,20 +1,27 @@
 //! What a pull request's pushes leave on record: who has pushed each head, and until when it was the head.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Event, Push, SubjectState};
 use crate::domain::{
     base::{Login, Sha},
-    pull::PullRequest,
+    pull::{PullRequest, PullState},
 };
 
 /// A head that a push has replaced.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EarlierHead {
     pub head: Sha,
-    /// The push came no later than this, by the forge's clock.
+    /// When the pull request had last been updated as the next head was first seen. The push came no later.
     pub until: Timestamp,
+}
+
+impl EarlierHead {
+    /// A comment updates its pull request too. So if `until` is the comment's own time, the push may be older.
+    pub fn may_have_ended_before(&self, commented_at: Timestamp) -> bool {
+        self.until.duration_since(commented_at) <= SignedDuration::from_secs(1)
+    }
 }
 
 impl SubjectState {
@@ -32,25 +39,24 @@ impl SubjectState {
         self.header.committer.as_ref().filter(|push| push.head == *head).map(|push| &push.by)
     }
 
-    /// Whether the head is not the one last seen, and `event` is not the push that has brought it.
-    pub fn has_unexplained_head(&self, event: &Event, pull: &PullRequest) -> bool {
+    /// Whether the head is new, and `event` does not say who has pushed it. An opening does not.
+    pub fn has_new_head_without_pusher(&self, event: &Event, pull: &PullRequest) -> bool {
         let is_new = self.header.last_seen.as_ref().is_none_or(|seen| seen.head != pull.head);
         is_new && !matches!(event, Event::Pushed(Push { head, .. }) if *head == pull.head)
     }
 
     /// Whether `event` has come before the webhook of a push to the open pull request. That is so only if the pull
-    /// request is known to have had another head: one that is older than the server has no webhook to wait for.
+    /// request is known to have had another head. Otherwise its last push may be older than the server.
     pub fn expects_push_webhook(&self, event: &Event, pull: &PullRequest) -> bool {
         let had_another_head = match event {
             Event::Opened(head) | Event::Pushed(Push { head, .. }) => *head != pull.head,
             _ => self.header.last_seen.is_some(),
         };
-        had_another_head && self.has_unexplained_head(event, pull)
+        had_another_head && pull.state != PullState::Closed && self.has_new_head_without_pusher(event, pull)
     }
 
-    /// The head that a comment of the time `at` is about, if a push has replaced that head since. Where the order of
-    /// the two is in doubt, this is the earlier head.
-    pub fn earlier_head_at(&self, at: Timestamp) -> Option<&Sha> {
-        self.header.earlier_heads.iter().find(|earlier| at <= earlier.until).map(|earlier| &earlier.head)
+    /// The head that a comment of the time `at` may be about, if a push has replaced that head.
+    pub fn earlier_head_at(&self, at: Timestamp) -> Option<&EarlierHead> {
+        self.header.earlier_heads.iter().find(|earlier| at <= earlier.until)
     }
 }

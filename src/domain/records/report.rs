@@ -102,6 +102,8 @@ pub enum Reply {
     NothingToApply,
     AlreadyAsked,
     NothingToApprove,
+    /// It is not known whether an `/approve` was written before or after a push.
+    ApprovedHeadUnknown,
     NothingToWaive,
     /// The policy sets that the commenter has waived, those that they may not waive, and what still blocks each root.
     Waived {

@@ -48,8 +48,8 @@ impl StateKey {
         Self(Digest::of(["unit", repo.as_str(), dir.as_str()]))
     }
 
-    /// A key for a root whose state is known only to its scripts. Stored holds have this key, so it cannot gain the
-    /// repository's owner. Repositories of one name therefore share it, which only makes them wait for each other.
+    /// A key for a root whose state is known only to its scripts. Adding the repository's owner would change the keys of
+    /// stored holds. So repositories of one name share the key, and wait for each other and plan again needlessly.
     pub fn of_root(repo: &Repo, root: &RootId) -> Self {
         Self(Digest::of(["root", repo.name(), root.dir.as_str(), root.workspace.as_str()]))
     }

@@ -29,7 +29,14 @@ impl SubjectTx {
         if plans.is_empty() {
             return self.reply(Reply::NothingToApprove);
         }
-        let commit = comment.reviewed_commit.as_ref().or(self.subject.earlier_head_at(comment.at));
+        let earlier = self.subject.earlier_head_at(comment.at).filter(|_| comment.reviewed_commit.is_none());
+        // The head decides in which files a plan's programs run, so it must not be a guess.
+        if let Some(earlier) = earlier.filter(|earlier| earlier.may_have_ended_before(comment.at))
+            && plans.iter().any(|(_, plan)| plan.stands_for(&earlier.head) && !plan.is_program_free)
+        {
+            return self.reply(Reply::ApprovedHeadUnknown);
+        }
+        let commit = comment.reviewed_commit.as_ref().or(earlier.map(|earlier| &earlier.head));
         let review = Review {
             by: comment.by.clone(),
             verdict: Verdict::Approved,

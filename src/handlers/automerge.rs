@@ -6,7 +6,7 @@ use crate::{
     forge::Forge,
 };
 
-/// Merges by the first of `methods` that the repository allows. The user's error is the forge's refusal.
+/// Merges by the first of `methods` that the repository allows. `Failure::User` holds the forge's refusal.
 /// Returns false if the merge is to be tried again once the pipeline has ended.
 pub async fn merge(
     forge: &dyn Forge,

@@ -22,7 +22,7 @@ impl PullReader {
         if !logins.is_empty() {
             return Ok(Pushers::FromWebhooks(logins));
         }
-        if !subject.has_new_head_without_pusher(event, pull) || !subject.named_pushers_of(&pull.head).is_empty() {
+        if !subject.needs_committer(event, pull) {
             return Ok(Pushers::NothingNew);
         }
         Ok(self.forges.of(&pull.id.repo)?.pusher(pull).await?.map_or(Pushers::NothingNew, Pushers::Committer))

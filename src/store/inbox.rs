@@ -140,10 +140,7 @@ impl Store {
         let select = sqlx::query_scalar("SELECT event FROM inbox WHERE pull = $1 AND state = 'pending'");
         let events: Vec<String> = select.bind(pull.id.to_string()).fetch_all(&self.reader).await?;
         // An event that cannot be read is reported when its turn comes.
-        let pusher = |event: &String| match from_json(event) {
-            Ok(Event::Pushed(push)) if push.head == pull.head => Some(push.by),
-            _ => None,
-        };
+        let pusher = |event: &String| from_json::<Event>(event).ok()?.pusher_of(&pull.head).cloned();
         Ok(events.iter().filter_map(pusher).collect())
     }
 

@@ -1,6 +1,8 @@
 //! A forge's API shows a push before its webhook arrives, and webhooks can come in any order.
 
-use crate::support::{APP, Builder, Files, Forge, PROD, PullRequest, Webhook, World, eventually, file, root};
+use crate::support::{
+    APP, Builder, Forge, PROD, PullRequest, Webhook, World, eventually, file, root, root_that_runs_the_runbook, runbook,
+};
 
 fn start(builder: Builder) -> World {
     builder.flag("--log-level=debug").start()
@@ -12,6 +14,15 @@ fn deliver_late(world: &World, webhook: &Webhook) {
     assert_eq!(world.forge.deliver(webhook).status, 200);
 }
 
+/// Comments `/apply` before the `webhook` of a push by `reviewer` arrives, who is the only approver.
+#[track_caller]
+fn assert_early_apply_is_refused(world: &World, pr: &PullRequest<'_>, webhook: &Webhook) {
+    pr.comment("author", "/apply");
+    deliver_late(world, webhook);
+    pr.reply().assert_contains("`reviewer` does not count: they pushed this commit");
+    world.assert_nothing_applied();
+}
+
 #[test]
 fn an_apply_that_overtakes_a_push_does_not_count_the_pushers_approval() {
     let world = start(World::builder());
@@ -19,10 +30,7 @@ fn an_apply_that_overtakes_a_push_does_not_count_the_pushers_approval() {
     pr.assert_success("approval");
 
     let webhook = pr.push_with_late_webhook("reviewer", file("README.md", "The plan still stands."));
-    pr.comment("author", "/apply");
-    deliver_late(&world, &webhook);
-    pr.reply().assert_contains("`reviewer` does not count: they pushed this commit");
-    world.assert_nothing_applied();
+    assert_early_apply_is_refused(&world, &pr, &webhook);
 }
 
 #[test]
@@ -49,10 +57,7 @@ fn a_push_back_to_an_earlier_head_is_waited_for_too() {
 
     world.forge.without_webhooks(|| pr.push_again("reviewer", &first));
     let webhook = world.forge.last_webhook();
-    pr.comment("author", "/apply");
-    deliver_late(&world, &webhook);
-    pr.reply().assert_contains("`reviewer` does not count: they pushed this commit");
-    world.assert_nothing_applied();
+    assert_early_apply_is_refused(&world, &pr, &webhook);
 }
 
 #[test]
@@ -103,6 +108,7 @@ fn a_late_webhook_of_a_push_before_the_opening_takes_the_pushers_approval_away()
 fn an_approve_comment_that_a_push_overtakes_is_for_the_files_before_that_push() {
     let world = World::start();
     let (pr, approve) = open_with_late_approve(&world);
+    // Each action moves the fake forge's clock by a second, so this puts two seconds between the comment and the push.
     world.forge.without_webhooks(|| pr.retitle());
     pr.push("author", runbook("unreviewed"));
     pr.assert_success("plan");
@@ -127,16 +133,9 @@ fn an_approve_comment_within_a_second_of_a_push_must_be_given_again() {
     assert_eq!(world.journal(), ["pushed"]);
 }
 
-/// A script that notes `text` in the journal.
-fn runbook(text: &str) -> Files {
-    file("runbook.md", format!("echo {text} >>$WORLD/journal"))
-}
-
 /// Opens a pull request whose provisioner runs the [`runbook`], and returns the undelivered webhook of an `/approve`.
 fn open_with_late_approve(world: &World) -> (PullRequest<'_>, Webhook) {
-    // The quotes keep the script from counting as the root's input, so the plan stands when the script changes.
-    let runs_it = root(PROD, "v2").replacing("sh $WORLD/deploy", "cd ../../..; sh run''book.md");
-    let pr = world.open(runs_it.and(runbook("reviewed")));
+    let pr = world.open(root_that_runs_the_runbook(PROD).and(runbook("reviewed")));
     pr.planned();
     world.forge.without_webhooks(|| pr.comment("reviewer", "/approve"));
     (pr, world.forge.last_webhook())

@@ -2,7 +2,7 @@
 
 use insta::assert_snapshot;
 
-use crate::support::{APP, PROD, STAGE, Verdict, World, file, root};
+use crate::support::{APP, PROD, STAGE, Verdict, World, file, root, root_that_runs_the_runbook, runbook};
 
 const UNAPPROVED: &str = "pending: A plan is still to be made or approved: see the comment";
 
@@ -103,10 +103,8 @@ fn a_push_that_cannot_matter_keeps_the_approval_and_the_comment() {
 #[test]
 fn a_provisioner_runs_in_the_files_that_were_approved() {
     let world = World::start();
-    let script = |text: &str| file("runbook.md", format!("echo {text} >>$WORLD/journal"));
-    let runs_it = root(PROD, "v2").replacing("sh $WORLD/deploy", "cd ../../..; sh run''book.md");
-    let pr = world.open_approved(runs_it.and(script("reviewed")));
-    pr.push("author", script("unreviewed"));
+    let pr = world.open_approved(root_that_runs_the_runbook(PROD).and(runbook("reviewed")));
+    pr.push("author", runbook("unreviewed"));
     pr.assert_success("approval");
     pr.says("author", "/apply");
     assert_eq!(world.journal(), ["reviewed"]);

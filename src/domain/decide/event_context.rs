@@ -72,10 +72,11 @@ impl<'a> EventContext<'a> {
         pushers: Option<&Pushers>,
         config: &ServerConfig,
     ) -> Vec<AuthzRequest> {
-        let people = match self.event {
+        let people = match (self.event.pusher_of(&self.pull.head), pushers) {
             _ if !self.wants_autoplan(subject, config) => BTreeSet::new(),
-            Event::Pushed(push) if push.head == self.pull.head => BTreeSet::from([&push.by]),
-            _ => pushers.map_or(BTreeSet::from([&self.pull.author]), |found| found.to_authorize(subject, self.pull)),
+            (Some(pusher), _) => BTreeSet::from([pusher]),
+            (None, Some(pushers)) => pushers.to_authorize(subject, self.pull),
+            (None, None) => BTreeSet::from([&self.pull.author]),
         };
         let autoplan = |by: &Login| AuthzRequest {
             by: by.clone(),

@@ -108,6 +108,14 @@ impl Event {
         }
     }
 
+    /// The person who has pushed `head`, if this event is that push.
+    pub fn pusher_of(&self, head: &Sha) -> Option<&Login> {
+        match self {
+            Self::Pushed(push) if push.head == *head => Some(&push.by),
+            _ => None,
+        }
+    }
+
     /// The command of the button that was pressed, if this event comes from the web pages.
     pub fn button(&self) -> Option<CommandName> {
         match self {

@@ -13,12 +13,13 @@ use crate::domain::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EarlierHead {
     pub head: Sha,
-    /// When the pull request had last been updated as the next head was first seen. The push came no later.
+    /// The pull request's `updated_at` when plangate first saw the next head. The push came no later than this.
     pub until: Timestamp,
 }
 
 impl EarlierHead {
-    /// A comment updates its pull request too. So if `until` is the comment's own time, the push may be older.
+    /// Whether the push may have come before a comment. A comment updates its pull request too, so an `until` within a
+    /// second of the comment may be the time of that comment, and not of the push.
     pub fn may_have_ended_before(&self, commented_at: Timestamp) -> bool {
         self.until.duration_since(commented_at) <= SignedDuration::from_secs(1)
     }
@@ -39,10 +40,16 @@ impl SubjectState {
         self.header.committer.as_ref().filter(|push| push.head == *head).map(|push| &push.by)
     }
 
-    /// Whether the head is new, and `event` does not say who has pushed it. An opening does not.
-    pub fn has_new_head_without_pusher(&self, event: &Event, pull: &PullRequest) -> bool {
+    /// Whether the forge must be asked for the head's committer, unless a webhook that is not on record here names the
+    /// pusher.
+    pub fn needs_committer(&self, event: &Event, pull: &PullRequest) -> bool {
+        self.has_new_head_without_pusher(event, pull) && self.named_pushers_of(&pull.head).is_empty()
+    }
+
+    /// Whether the head is new, and `event` is not its push. This is true for an opening too, which names no pusher.
+    fn has_new_head_without_pusher(&self, event: &Event, pull: &PullRequest) -> bool {
         let is_new = self.header.last_seen.as_ref().is_none_or(|seen| seen.head != pull.head);
-        is_new && !matches!(event, Event::Pushed(Push { head, .. }) if *head == pull.head)
+        is_new && event.pusher_of(&pull.head).is_none()
     }
 
     /// Whether `event` has come before the webhook of a push to the open pull request. That is so only if the pull

@@ -194,3 +194,14 @@ impl Files {
         }
     }
 }
+
+/// A script that notes `text` in the journal.
+pub fn runbook(text: &str) -> Files {
+    file("runbook.md", format!("echo {text} >>$WORLD/journal"))
+}
+
+/// A root, three folders deep, whose provisioner runs the [`runbook`].
+pub fn root_that_runs_the_runbook(dir: &str) -> Files {
+    // The quotes keep the script from counting as the root's input, so the plan stands when the script changes.
+    root(dir, "v2").replacing("sh $WORLD/deploy", "cd ../../..; sh run''book.md")
+}

@@ -31,7 +31,7 @@ pub use self::{
     files::{
         APP, DATA, Files, PROD, STAGE, address_output, app_reading, atlantis_yaml, call_of_shared_module, failure_in,
         file, gitlink, in_app, large_file, no_file, no_root, reader_of, resource, root, root_on_state_of,
-        root_with_backend, shared_module, submodule, symlink,
+        root_that_runs_the_runbook, root_with_backend, runbook, shared_module, submodule, symlink,
     },
     forge::{Forge, Verdict},
     gitea::Gitea,
